@@ -4,6 +4,7 @@ use std::num::NonZeroU8;
 use std::path::PathBuf;
 
 use keelgate_server::Config;
+use tokio::runtime::Builder;
 
 use crate::error::Error;
 use crate::output::Exit;
@@ -29,7 +30,12 @@ pub(crate) fn run(arguments: &Arguments) -> Result<Exit, Error> {
     // A decision takes microseconds, so spare threads cost more in waking each other than they save.
     let half_the_cores = || std::thread::available_parallelism().map_or(1, |cores| cores.get().div_ceil(2));
     let threads = arguments.threads.map_or_else(half_the_cores, |threads| threads.get().into());
-    let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(threads).enable_all().build();
-    runtime.map_err(Error::Runtime)?.block_on(keelgate_server::serve(config))?;
+    let mut runtime = if threads == 1 { Builder::new_current_thread() } else { Builder::new_multi_thread() };
+    runtime
+        .worker_threads(threads)
+        .enable_all()
+        .build()
+        .map_err(Error::Runtime)?
+        .block_on(keelgate_server::serve(config))?;
     Ok(Exit::Clean)
 }

@@ -4,7 +4,7 @@ use std::pin::Pin;
 use std::task::{Context, Poll};
 
 use bytes::Bytes;
-use http_body_util::{BodyExt, Either, Full};
+use http_body_util::{Either, Full};
 use hyper::body::{Body, Frame, Incoming, SizeHint};
 use tokio::task::JoinHandle;
 use tower::BoxError;
@@ -14,8 +14,6 @@ use super::record::Record;
 
 pub(crate) struct ResponseBody {
     source: Either<Incoming, Full<Bytes>>,
-    /// Taken from the source ahead of time.
-    first: Option<Result<Frame<Bytes>, BodyError>>,
     leased: Option<Box<Leased>>,
 }
 
@@ -48,30 +46,17 @@ impl Default for ResponseBody {
 
 impl From<Full<Bytes>> for ResponseBody {
     fn from(whole: Full<Bytes>) -> Self {
-        Self { source: Either::Right(whole), first: None, leased: None }
+        Self { source: Either::Right(whole), leased: None }
     }
 }
 
 impl From<Incoming> for ResponseBody {
     fn from(stream: Incoming) -> Self {
-        Self { source: Either::Left(stream), first: None, leased: None }
+        Self { source: Either::Left(stream), leased: None }
     }
 }
 
 impl ResponseBody {
-    /// Takes the first piece if it came with the head, so that the two leave in one write. It gives the upstream
-    /// connection one turn to hand that over, and never waits for the cluster.
-    pub(super) async fn read_ahead(&mut self) {
-        if self.source.is_end_stream() {
-            return;
-        }
-        tokio::select! {
-            biased;
-            frame = self.source.frame() => self.first = frame.map(|frame| frame.map_err(BodyError::Upstream)),
-            () = tokio::task::yield_now() => {}
-        }
-    }
-
     /// Ends the body with the lease, and the record with the body.
     pub(super) fn lease(&mut self, lease: Lease, record: Record) {
         self.leased =
@@ -95,21 +80,14 @@ impl Body for ResponseBody {
             *self = Self::default();
             return Poll::Ready(end);
         }
-        if let Some(first) = self.first.take() {
-            return Poll::Ready(Some(first));
-        }
         Pin::new(&mut self.source).poll_frame(context).map_err(BodyError::Upstream)
     }
 
     fn is_end_stream(&self) -> bool {
-        self.first.is_none() && self.source.is_end_stream()
+        self.source.is_end_stream()
     }
 
     fn size_hint(&self) -> SizeHint {
-        let ahead = self.first.iter().flatten().filter_map(Frame::data_ref).map(|data| data.len() as u64).sum::<u64>();
-        self.source
-            .size_hint()
-            .exact()
-            .map_or_else(SizeHint::default, |rest| SizeHint::with_exact(rest.saturating_add(ahead)))
+        self.source.size_hint()
     }
 }

@@ -16,6 +16,7 @@ mod inbound;
 mod lease;
 pub(crate) mod metrics;
 mod permit;
+mod pool;
 mod record;
 mod refusal;
 mod self_review;
@@ -69,7 +70,7 @@ impl Handler for Arc<Gateway> {
         });
         record.answered(&mut response);
         match lease {
-            None => response.body_mut().read_ahead().await,
+            None => {}
             Some(Open::Stream(lease)) => response.body_mut().lease(lease, record.keep_open()),
             Some(Open::Tunnel(lease, ends)) => drop(tokio::spawn(tunnel(ends, lease, record.keep_open()))),
         }

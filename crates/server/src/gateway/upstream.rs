@@ -7,20 +7,18 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
-use bytes::Bytes;
-use http::header::{ACCEPT, UPGRADE, USER_AGENT};
+use http::header::{ACCEPT, HOST, UPGRADE, USER_AGENT};
 use http::uri::PathAndQuery;
-use http::{HeaderMap, HeaderValue, Method, Request, Response, StatusCode, Uri};
+use http::{HeaderMap, HeaderValue, Method, Request, Response, StatusCode};
 use http_body_util::{Either, Empty};
 use hyper::body::Incoming;
-use hyper_util::client::legacy::Client;
-use hyper_util::rt::{TokioExecutor, TokioTimer};
 use keelgate_document::{Location, Problem, Problems};
 use tower::{BoxError, ServiceExt};
 
 use super::caller::Impersonation;
 use super::inbound::{self, Inbound};
 use super::permit::Permit;
+use super::pool::{Body, Pool};
 use super::refusal::Refusal;
 use crate::causes::with_causes;
 use crate::credentials::{Authenticated, authenticated};
@@ -28,22 +26,14 @@ use crate::kubeconfig::{self, ConnectError};
 use crate::metrics::Metrics;
 use crate::reload::{LoadError, Loader, Sources};
 
-const MOST_IDLE_CONNECTIONS: usize = 256;
-/// Shorter than kube-apiserver's own 90 s, so that it never closes a connection that is about to be used.
-const IDLE_TIMEOUT: Duration = Duration::from_secs(50);
 /// For a response's head. kube-apiserver gives up on a request after 60 s.
 const RESPONSE_TIMEOUT: Duration = Duration::from_secs(120);
-/// Each connection keeps a read buffer of up to this size, and there is one for every open watch.
-const MOST_BUFFERED: usize = 64 << 10;
-/// Each warning is a header, and the default of 100 would report a write that succeeded as failed.
-const MOST_HEADERS: usize = 512;
 const METADATA_ONLY: &str = "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1,application/json";
 
-type Body = Either<Incoming, Empty<Bytes>>;
-
 pub(crate) struct Upstream {
-    /// Its path is put before each request's.
-    url: Uri,
+    host: HeaderValue,
+    /// The path of the server's URL, which is put before each request's.
+    prefix: String,
     client: Authenticated<Body, Incoming>,
 }
 
@@ -93,19 +83,15 @@ impl Loader for UpstreamLoader {
 
 impl Upstream {
     fn new(config: &kube::Config) -> Result<Self, ConnectError> {
-        let mut pooled = Client::builder(TokioExecutor::new());
-        pooled.pool_timer(TokioTimer::new()).pool_idle_timeout(IDLE_TIMEOUT).http1_max_buf_size(MOST_BUFFERED);
-        pooled.http1_max_headers(MOST_HEADERS);
-        // After a failed upgrade the other end may be a kubelet, so that connection must never carry another request.
-        let connector = kubeconfig::connector(config)?;
-        let single_use = pooled.clone().pool_max_idle_per_host(0).build(connector.clone());
-        let pooled = pooled.pool_max_idle_per_host(MOST_IDLE_CONNECTIONS).build(connector);
-        let clients = Arc::new((pooled, single_use));
-        let send = tower::service_fn(move |request: Request<Body>| {
-            let (pooled, single_use) = &*clients;
-            if request.headers().contains_key(UPGRADE) { single_use.request(request) } else { pooled.request(request) }
-        });
-        Ok(Self { url: config.cluster_url.clone(), client: authenticated(config, send.map_err(BoxError::from))? })
+        let url = &config.cluster_url;
+        let host = url.host().ok_or(ConnectError::Server)?;
+        let host = url.port().map_or_else(|| host.to_owned(), |port| format!("{host}:{port}"));
+        let pool = Pool::new(url.clone(), kubeconfig::connector(config)?);
+        Ok(Self {
+            host: host.try_into().map_err(|_| ConnectError::Server)?,
+            prefix: url.path().trim_end_matches('/').to_owned(),
+            client: authenticated(config, tower::service_fn(move |request| Arc::clone(&pool).send(request)))?,
+        })
     }
 
     pub(super) async fn forward(&self, permit: Permit) -> Result<Response<Incoming>, Refusal> {
@@ -145,14 +131,13 @@ impl Upstream {
         impersonation: Impersonation,
         body: Body,
     ) -> Result<Response<Incoming>, Refusal> {
-        let mut url = self.url.clone().into_parts();
-        url.path_and_query = Some(match self.url.path().trim_end_matches('/') {
+        let target = match self.prefix.as_str() {
             "" => target,
             prefix => format!("{prefix}{target}").parse().map_err(unreachable)?,
-        });
+        };
         let mut request = Request::new(body);
-        (*request.method_mut(), *request.uri_mut(), *request.headers_mut()) =
-            (method, Uri::from_parts(url).map_err(unreachable)?, headers);
+        (*request.method_mut(), *request.uri_mut(), *request.headers_mut()) = (method, target.into(), headers);
+        request.headers_mut().try_insert(HOST, self.host.clone()).map_err(unreachable)?;
         impersonation.add_to(request.headers_mut()).map_err(unreachable)?;
         self.client.clone().oneshot(request).await.map_err(Refusal::Unreachable)
     }
