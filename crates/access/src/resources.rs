@@ -105,7 +105,7 @@ pub struct Resources {
 
 impl Resources {
     /// The built-in types and `custom`, of which a later one replaces an earlier one.
-    pub(crate) fn new(custom: Vec<Resource>) -> serde_json::Result<Self> {
+    pub fn new(custom: Vec<Resource>) -> serde_json::Result<Self> {
         let mut sorted: Vec<Resource> = serde_json::from_str(BUILT_IN)?;
         sorted.extend(VIRTUAL.map(|(group, name)| Resource {
             group: group.into(),

@@ -3,6 +3,7 @@
 //! Every answer comes from running the real chain on a request. Nothing here does I/O.
 
 pub mod access_test;
+pub mod chart;
 mod estate;
 pub mod lint;
 mod logins;

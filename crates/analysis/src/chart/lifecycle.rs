@@ -1,0 +1,294 @@
+//! The requests that Helm 3 and Helm 4 make for each object of a release.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use keelgate_access::Resource;
+
+use super::escalation::grant;
+use super::manifest::{ChartObject, Content, Handling, Hook, Manifest};
+use super::needs::HelmVersion::{self, Four, Three};
+use super::needs::Step::{self, Crds, Hooks, Install, Rollback, Uninstall, Upgrade, Wait};
+use super::needs::{Needs, Reason, UnknownKind};
+use super::right::{RECORD_PREFIX, Right};
+
+/// Stands for any revision. Nobody has pinned a rule to it, so only a right on all of the release's records passes.
+const ANY_REVISION: u32 = 999_999;
+
+/// Where Helm keeps its release records.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub enum Storage {
+    /// Helm's default.
+    #[default]
+    Secrets,
+    /// `HELM_DRIVER=configmap`.
+    ConfigMaps,
+    /// Outside the cluster.
+    Elsewhere,
+}
+
+impl Storage {
+    /// The records' resource, in the core group.
+    pub fn resource(self) -> Option<&'static str> {
+        match self {
+            Self::Secrets => Some("secrets"),
+            Self::ConfigMaps => Some("configmaps"),
+            Self::Elsewhere => None,
+        }
+    }
+}
+
+/// The settings of Helm that change what it asks for.
+#[derive(Debug, Clone, Copy, Default)]
+pub struct Options {
+    /// `HELM_DRIVER`.
+    pub storage: Storage,
+    /// `--create-namespace`.
+    pub creates_namespace: bool,
+    /// `--no-hooks`.
+    pub skips_hooks: bool,
+    /// `--force`, or `--force-replace`.
+    pub replaces: bool,
+    /// `--cleanup-on-fail`, which deletes even what is marked to be kept.
+    pub cleans_up: bool,
+}
+
+/// A release, as it is to be and as it was.
+#[derive(Debug, Clone, Copy)]
+pub struct Release<'a> {
+    /// Its name.
+    pub name: &'a str,
+    /// Its namespace.
+    pub namespace: &'a str,
+    /// Helm's settings.
+    pub options: Options,
+    /// The chart as it renders now.
+    pub manifest: &'a Manifest,
+    /// The revisions that an upgrade starts from and a rollback returns to, by number.
+    pub previous: &'a [(u32, Manifest)],
+}
+
+/// An object with its resource, and the namespace that requests for it bear.
+struct Placed<'a> {
+    object: &'a ChartObject,
+    target: Right,
+    template: String,
+}
+
+impl Release<'_> {
+    /// What it needs, on a cluster that has `resources`.
+    pub fn needs(&self, resources: &[Resource]) -> Needs {
+        let mut needs = Needs::default();
+        self.add_own_needs(&mut needs);
+        let kinds = self.kinds(resources);
+        let mut staying = BTreeSet::new();
+        for object in &self.manifest.objects {
+            let placed = self.place(object, object.template.clone(), &kinds, &mut needs);
+            let steps = match &object.handling {
+                Handling::InstalledOnce => needs.for_definition(&placed),
+                Handling::Hook(hook) => needs.for_hook(&placed, hook, self.hook_steps(hook)),
+                Handling::Managed { is_kept } => {
+                    staying.insert((placed.target.clone(), *is_kept));
+                    needs.for_object(&placed, vec![Install, Upgrade, Rollback], *is_kept, self.options)
+                }
+            };
+            self.add_grant(&mut needs, &placed, self.manifest, &steps);
+        }
+        let granted_now: BTreeSet<_> = needs.grants.keys().cloned().collect();
+        for (revision, manifest) in self.previous {
+            for object in &manifest.objects {
+                let template = format!("{} (revision {revision})", object.template);
+                let placed = self.place(object, template, &kinds, &mut needs);
+                let steps = self.add_former_needs(&mut needs, &placed, &staying);
+                if grant(object, manifest, self.namespace).is_some_and(|grant| !granted_now.contains(&grant)) {
+                    self.add_grant(&mut needs, &placed, manifest, &steps);
+                }
+            }
+        }
+        needs
+    }
+
+    /// Gives the steps that write the object.
+    fn add_former_needs(&self, needs: &mut Needs, placed: &Placed, staying: &BTreeSet<(Right, bool)>) -> Vec<Step> {
+        let stays = |is_kept| staying.contains(&(placed.target.clone(), is_kept));
+        match &placed.object.handling {
+            Handling::InstalledOnce => Vec::new(),
+            Handling::Hook(hook) => {
+                needs.for_hook(placed, hook, self.hook_steps(hook).into_iter().filter(|step| *step != Hooks).collect())
+            }
+            Handling::Managed { is_kept } if stays(false) || stays(*is_kept) => vec![Rollback],
+            Handling::Managed { is_kept } => {
+                // Helm 3 orphans a dropped object that it may not read or delete, and still succeeds.
+                needs.on_object(placed, &["get"], &[Upgrade], None);
+                if !is_kept && !stays(true) {
+                    needs.on_object(placed, &["delete"], &[Upgrade], None);
+                }
+                needs.for_object(placed, vec![Rollback], *is_kept, self.options)
+            }
+        }
+    }
+
+    fn add_own_needs(&self, needs: &mut Needs) {
+        if let Some(resource) = self.options.storage.resource() {
+            let right = |verb| Right::new(verb, "", resource, self.namespace);
+            let record = format!("{RECORD_PREFIX}{}.v{ANY_REVISION}", self.name);
+            let labels = vec![("name".to_owned(), self.name.to_owned()), ("owner".to_owned(), "helm".to_owned())];
+            for (right, steps) in [
+                (Right { labels, ..right("list") }, &[Install, Upgrade, Rollback, Uninstall][..]),
+                (right("create"), &[Install, Upgrade, Rollback]),
+                (right("update").named(&record), &[Install, Upgrade, Rollback, Uninstall]),
+                // An upgrade reads and deletes old records to prune the history.
+                (right("get").named(&record), &[Upgrade, Rollback, Uninstall]),
+                (right("delete").named(&record), &[Upgrade, Uninstall]),
+            ] {
+                needs.add(right, steps, "(release records)", None);
+            }
+        }
+        if self.options.creates_namespace {
+            // Helm does not look first, so it asks even for a namespace that is there.
+            let right = |verb| Right::new(verb, "", "namespaces", "");
+            needs.add(right("create"), &[Install], "(--create-namespace)", None);
+            needs.add(right("patch").named(self.namespace), &[Install], "(--create-namespace)", Some(Four));
+        }
+    }
+
+    fn add_grant(&self, needs: &mut Needs, placed: &Placed, manifest: &Manifest, steps: &[Step]) {
+        if let Some(grant) = grant(placed.object, manifest, self.namespace).filter(|_| !steps.is_empty()) {
+            needs.grants.entry(grant).or_default().extend(reasons(steps, &placed.template, None));
+        }
+    }
+
+    /// The cluster's own word on a kind counts before the chart's.
+    fn kinds<'a>(&'a self, resources: &'a [Resource]) -> BTreeMap<(&'a str, &'a str), &'a Resource> {
+        let manifests = self.previous.iter().map(|(_, manifest)| manifest).chain([self.manifest]);
+        let defined = manifests.flat_map(|manifest| &manifest.objects).filter_map(|object| match &object.content {
+            Content::Definition { resource, .. } => Some(resource),
+            _ => None,
+        });
+        defined.chain(resources).map(|resource| ((&*resource.group, &*resource.kind), resource)).collect()
+    }
+
+    fn place<'a>(
+        &self,
+        object: &'a ChartObject,
+        template: String,
+        kinds: &BTreeMap<(&str, &str), &Resource>,
+        needs: &mut Needs,
+    ) -> Placed<'a> {
+        let known = kinds.get(&(object.group.as_str(), object.kind.as_str()));
+        let plural = known.map_or_else(|| usual_plural(&object.kind), |resource| resource.name.clone());
+        let is_unused = matches!(&object.handling, Handling::Hook(hook) if self.hook_steps(hook).is_empty());
+        if known.is_none() && !is_unused {
+            let kind = format!("{}.{}", object.kind, object.group).trim_end_matches('.').to_owned();
+            needs.unknown_kinds.insert(UnknownKind { kind, assumed: plural.clone(), template: template.clone() });
+        }
+        if object.name.is_empty() && !is_unused {
+            needs.remarks.insert(format!("{template} leaves a name to the server, so its rights hold for every name"));
+        }
+        let namespace = match object.namespace.as_str() {
+            _ if known.is_some_and(|resource| !resource.namespaced) => "",
+            "" => self.namespace,
+            own => own,
+        };
+        Placed { object, target: Right::new("", &object.group, &plural, namespace).named(&object.name), template }
+    }
+
+    /// None for a hook that only `helm test` runs.
+    fn hook_steps(&self, hook: &Hook) -> Vec<Step> {
+        let step = |event: &String| match event.split_once('-')? {
+            ("pre" | "post", "install" | "upgrade") => Some(Hooks),
+            ("pre" | "post", "rollback") => Some(Rollback),
+            ("pre" | "post", "delete") => Some(Uninstall),
+            _ => None,
+        };
+        hook.events.iter().filter_map(step).filter(|_| !self.options.skips_hooks).collect()
+    }
+}
+
+/// Each `for_` method gives the steps that write the object.
+impl Needs {
+    fn for_object(&mut self, placed: &Placed, steps: Vec<Step>, is_kept: bool, options: Options) -> Vec<Step> {
+        let changes: Vec<Step> = steps.iter().copied().filter(|step| *step != Install).collect();
+        self.on_object(placed, &["get"], &steps, None);
+        self.on_collection(placed, &["create"], &steps, None);
+        self.on_object(placed, &["patch"], &steps, Some(Four));
+        self.on_object(placed, &["patch"], &changes, None);
+        if options.replaces {
+            self.on_object(placed, &["update"], &changes, None);
+        }
+        if !is_kept {
+            self.on_object(placed, &["delete"], &[Uninstall], None);
+        }
+        if options.cleans_up {
+            self.on_object(placed, &["delete"], &changes, None);
+        }
+        self.on_collection(placed, &["list", "watch"], &[Wait], Some(Four));
+        let children = match (placed.object.group.as_str(), placed.object.kind.as_str()) {
+            ("apps", "Deployment") => Some(("apps", "replicasets", None)),
+            ("apps", "ReplicaSet") => Some(("", "pods", None)),
+            ("apps", "StatefulSet") => Some(("", "pods", Some(Four))),
+            ("", "ReplicationController") => Some(("", "pods", Some(Three))),
+            _ => None,
+        };
+        if let Some((group, resource, only)) = children {
+            self.add(Right::new("list", group, resource, &placed.target.namespace), &[Wait], &placed.template, only);
+        }
+        steps
+    }
+
+    fn for_hook(&mut self, placed: &Placed, hook: &Hook, steps: Vec<Step>) -> Vec<Step> {
+        self.on_collection(placed, &["create"], &steps, None);
+        self.on_object(placed, &["patch"], &steps, Some(Four));
+        self.on_collection(placed, &["list", "watch"], &steps, Some(Four));
+        // Every delete policy deletes at some time, and so does the default. Only a definition is spared.
+        if !matches!(placed.object.content, Content::Definition { .. }) {
+            self.on_object(placed, &["delete"], &steps, None);
+            self.on_object(placed, &["get"], &steps, Some(Three));
+        }
+        if matches!(placed.object.kind.as_str(), "Job" | "Pod") {
+            self.on_object(placed, &["list", "watch"], &steps, Some(Three));
+            for (verb, resource) in [("list", "pods"), ("get", "pods/log")].into_iter().filter(|_| hook.shows_logs) {
+                self.add(Right::new(verb, "", resource, &placed.target.namespace), &steps, &placed.template, None);
+            }
+        }
+        steps
+    }
+
+    fn for_definition(&mut self, placed: &Placed) -> Vec<Step> {
+        self.on_collection(placed, &["create"], &[Crds], None);
+        self.on_object(placed, &["get"], &[Crds], Some(Three));
+        self.on_object(placed, &["patch"], &[Crds], Some(Four));
+        self.on_collection(placed, &["list", "watch"], &[Crds], Some(Four));
+        vec![Crds]
+    }
+
+    fn on_object(&mut self, placed: &Placed, verbs: &[&str], steps: &[Step], only: Option<HelmVersion>) {
+        for &verb in verbs {
+            self.add(Right { verb: verb.to_owned(), ..placed.target.clone() }, steps, &placed.template, only);
+        }
+    }
+
+    fn on_collection(&mut self, placed: &Placed, verbs: &[&str], steps: &[Step], only: Option<HelmVersion>) {
+        for &verb in verbs {
+            self.add(Right { verb: verb.to_owned(), ..placed.target.clone() }.named(""), steps, &placed.template, only);
+        }
+    }
+
+    fn add(&mut self, right: Right, steps: &[Step], template: &str, only: Option<HelmVersion>) {
+        if !steps.is_empty() {
+            self.requests.entry(right).or_default().extend(reasons(steps, template, only));
+        }
+    }
+}
+
+fn reasons(steps: &[Step], template: &str, only: Option<HelmVersion>) -> impl Iterator<Item = Reason> {
+    steps.iter().map(move |&step| Reason { step, template: template.to_owned(), only })
+}
+
+fn usual_plural(kind: &str) -> String {
+    let word = kind.to_lowercase();
+    match word.strip_suffix('y').filter(|stem| !stem.ends_with(['a', 'e', 'o', 'u'])) {
+        Some(stem) => format!("{stem}ies"),
+        None if word.ends_with(['s', 'x']) || word.ends_with("ch") || word.ends_with("sh") => format!("{word}es"),
+        None => format!("{word}s"),
+    }
+}

@@ -1,0 +1,101 @@
+//! What a release needs, and why.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::fmt;
+
+use super::escalation::{Grant, Granted};
+use super::right::Right;
+
+/// A part of a release's life.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Step {
+    /// Installing the `crds/` folder.
+    Crds,
+    /// `helm install`.
+    Install,
+    /// `helm upgrade`.
+    Upgrade,
+    /// `--wait`, on any command.
+    Wait,
+    /// The hooks of an install or upgrade.
+    Hooks,
+    /// `helm rollback`, with its hooks.
+    Rollback,
+    /// `helm uninstall`, with its hooks.
+    Uninstall,
+}
+
+impl fmt::Display for Step {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.write_str(match self {
+            Self::Crds => "crds",
+            Self::Install => "install",
+            Self::Upgrade => "upgrade",
+            Self::Wait => "wait",
+            Self::Hooks => "hooks",
+            Self::Rollback => "rollback",
+            Self::Uninstall => "uninstall",
+        })
+    }
+}
+
+/// Helm's major version.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum HelmVersion {
+    /// Creates with POST, and polls.
+    Three = 3,
+    /// Applies on the server, and watches whole collections.
+    Four = 4,
+}
+
+/// Why a right is needed.
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Reason {
+    /// When.
+    pub step: Step,
+    /// The template, or in brackets what else needs it.
+    pub template: String,
+    /// Set if the other version does without.
+    pub only: Option<HelmVersion>,
+}
+
+/// A kind that neither Kubernetes, the cluster nor the chart defines.
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
+pub struct UnknownKind {
+    /// Such as `ServiceMonitor.monitoring.coreos.com`.
+    pub kind: String,
+    /// The plural that the needs assume, for a namespaced resource.
+    pub assumed: String,
+    /// Where it is used.
+    pub template: String,
+}
+
+/// Everything that a release needs from its first install to its uninstall.
+#[derive(Debug, Clone, Default)]
+pub struct Needs {
+    /// The requests that Helm makes.
+    pub requests: BTreeMap<Right, BTreeSet<Reason>>,
+    /// The roles and bindings that must pass escalation prevention.
+    pub grants: BTreeMap<Grant, BTreeSet<Reason>>,
+    /// The kinds whose needs are assumed.
+    pub unknown_kinds: BTreeSet<UnknownKind>,
+    /// What the reader should know.
+    pub remarks: BTreeSet<String>,
+}
+
+impl Needs {
+    /// The narrowest rights that meet the needs, but for [`Needs::aggregated_roles`].
+    pub fn rights(&self) -> BTreeSet<Right> {
+        let for_grants = self.grants.keys().flat_map(|grant| match &grant.granted {
+            Granted::Rights(rights) => rights.clone(),
+            Granted::OutsideRole(_) => vec![grant.waiver.clone()],
+            Granted::Aggregation => Vec::new(),
+        });
+        self.requests.keys().map(Right::for_rbac).chain(for_grants).collect()
+    }
+
+    /// The ClusterRoles with an aggregation rule, which only `escalate` or a cluster administrator may write.
+    pub fn aggregated_roles(&self) -> impl Iterator<Item = &Grant> {
+        self.grants.keys().filter(|grant| grant.granted == Granted::Aggregation)
+    }
+}
