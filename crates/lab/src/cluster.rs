@@ -8,6 +8,7 @@ use crate::api::Api;
 use crate::client::{Client, Protocol};
 use crate::kubeconfig::Kubeconfig;
 use crate::pki::Ca;
+use crate::pods::PodStarter;
 use crate::port::Port;
 use crate::process::{Finished, Process, clean_command, program, run, wait_for};
 use crate::scratch::{Scratch, json_lines};
@@ -20,6 +21,7 @@ const AUDIT_POLICY: &str = "apiVersion: audit.k8s.io/v1\nkind: Policy\nrules: [{
 /// The server makes it in the background, possibly after it is ready.
 const DEFAULT_NAMESPACE: &str = "/api/v1/namespaces/default";
 const CONTROLLERS: &str = "clusterrole-aggregation,serviceaccount,namespace,garbagecollector";
+const WORKLOAD_CONTROLLERS: &str = "deployment,replicaset,statefulset,job";
 
 /// Describes a [`Cluster`]. Left alone, it gives `--authorization-mode=Node,RBAC`.
 #[derive(Default)]
@@ -29,11 +31,13 @@ pub struct ClusterBuilder {
     authorization_config: Option<String>,
     audit_log: bool,
     controller_manager: bool,
+    workloads: bool,
 }
 
 /// Running etcd and kube-apiserver, stopped on drop.
 pub struct Cluster {
     // Fields drop in order: programs stop before their ports and files are released.
+    pod_starter: Option<PodStarter>,
     controller_manager: Option<Process>,
     apiserver: Process,
     _etcd: Process,
@@ -74,6 +78,11 @@ impl ClusterBuilder {
         Self { controller_manager: true, ..self }
     }
 
+    /// Also runs the workload controllers, and marks their pods Ready or Succeeded, for Helm's hooks and `--wait`.
+    pub fn workloads(self) -> Self {
+        Self { workloads: true, ..self.controller_manager() }
+    }
+
     /// Starts the programs, and waits until kube-apiserver is ready.
     pub fn start(self) -> Cluster {
         let builder = self.user(ADMIN, &["system:masters"]);
@@ -92,6 +101,7 @@ impl ClusterBuilder {
         let apiserver = start_apiserver(&mut command, &scratch, &admin);
 
         let mut cluster = Cluster {
+            pod_starter: None,
             controller_manager: None,
             apiserver,
             _etcd: etcd,
@@ -102,7 +112,9 @@ impl ClusterBuilder {
             url,
             admin,
         };
-        cluster.controller_manager = builder.controller_manager.then(|| start_controller_manager(&cluster));
+        cluster.controller_manager =
+            builder.controller_manager.then(|| start_controller_manager(&cluster, builder.workloads));
+        cluster.pod_starter = builder.workloads.then(|| PodStarter::start(cluster.api(ADMIN)));
         cluster
     }
 
@@ -248,12 +260,13 @@ fn start_etcd(scratch: &Scratch, client_url: &str, peer_url: &str) -> Process {
     etcd
 }
 
-fn start_controller_manager(cluster: &Cluster) -> Process {
+fn start_controller_manager(cluster: &Cluster, workloads: bool) -> Process {
     let scratch = &cluster.scratch;
     let mut command = clean_command(program("kube-controller-manager"), scratch.root());
     command.arg("--kubeconfig").arg(cluster.kubeconfig(ADMIN).write(scratch, "controller-manager"));
     command.args(["--secure-port=0", "--leader-elect=false", "--kube-api-qps=500", "--kube-api-burst=500"]);
     command.arg(format!("--controllers={CONTROLLERS}"));
+    command.args(workloads.then(|| format!("--controllers={WORKLOAD_CONTROLLERS}")));
     let mut process = Process::spawn(&mut command, scratch.path("kube-controller-manager.log"));
     process
         .wait_until(|_| answers(cluster.admin.client(), &format!("{DEFAULT_NAMESPACE}/serviceaccounts/default")))

@@ -27,6 +27,7 @@ mod kubelet;
 mod metrics;
 mod parallel;
 mod pki;
+mod pods;
 mod port;
 mod process;
 mod scratch;

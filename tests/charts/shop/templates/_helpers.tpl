@@ -1,0 +1,4 @@
+{{- define "shop.metadata" -}}
+name: {{ .Release.Name }}
+labels: {colour: {{ .Values.colour | quote }}}
+{{- end }}
