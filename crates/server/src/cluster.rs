@@ -11,6 +11,8 @@ use keelgate_access::Resource;
 use keelgate_access::review::or_default;
 use kube::client::{Body, ConfigExt};
 use kube::config::{KubeConfigOptions, Kubeconfig, KubeconfigError};
+use rustls::pki_types::CertificateDer;
+use rustls::pki_types::pem::{self, PemObject};
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
@@ -30,12 +32,65 @@ const JSON: &str = "application/json";
 const DISCOVERY: &str = "application/json;g=apidiscovery.k8s.io;v=v2;as=APIGroupDiscoveryList,application/json";
 
 /// Which cluster, as kubectl's flags say it.
-#[derive(Debug, Default)]
+#[derive(Debug, Clone, Default)]
 pub struct ClusterChoice {
     /// None for `$KUBECONFIG`, then `~/.kube/config`, then the pod's service account.
     pub kubeconfig: Option<PathBuf>,
     /// None for the current one.
     pub context: Option<String>,
+}
+
+/// What Helm's `--kube-*` flags put in place of the kubeconfig's settings. It holds a token, so it has no `Debug`.
+#[derive(Clone, Default, PartialEq, Eq)]
+pub struct Overrides {
+    /// The API server's URL.
+    pub server: Option<String>,
+    /// A bearer token.
+    pub token: Option<String>,
+    /// The user to impersonate.
+    pub user: Option<String>,
+    /// The groups to impersonate.
+    pub groups: Vec<String>,
+    /// The certificate authority.
+    pub ca_file: Option<PathBuf>,
+    /// The name that the server's certificate must have.
+    pub tls_server_name: Option<String>,
+    /// Accepts any certificate.
+    pub is_insecure: bool,
+}
+
+impl Overrides {
+    /// The settings that Helm ends up with.
+    pub async fn configuration(&self, choice: &ClusterChoice) -> Result<kube::Config, ClusterError> {
+        let mut config = match configuration(choice).await.map_err(ClusterError::from) {
+            Err(error) if error.is_unconfigured() && self.server.is_some() && choice.kubeconfig.is_none() => {
+                kube::Config::new(http::Uri::default())
+            }
+            config => config?,
+        };
+        if let Some(server) = &self.server {
+            config.cluster_url = server_url(server)?;
+        }
+        let login = &mut config.auth_info;
+        if let Some(token) = &self.token {
+            // As in client-go, a client certificate or a token file still counts first.
+            (login.token, login.exec, login.auth_provider) = (Some(token.clone().into()), None, None);
+        }
+        login.impersonate = self.user.clone().or(login.impersonate.take());
+        if !self.groups.is_empty() {
+            login.impersonate_groups = Some(self.groups.clone());
+        }
+        if let Some(path) = &self.ca_file {
+            let roots: Result<_, _> = CertificateDer::pem_file_iter(path)
+                .and_then(|roots| roots.map(|root| root.map(|root| root.to_vec())).collect());
+            config.root_cert = Some(roots.map_err(|error| ClusterError::Authority(path.clone(), error))?);
+        }
+        if self.is_insecure || self.ca_file.is_some() {
+            config.accept_invalid_certs = self.is_insecure;
+        }
+        config.tls_server_name = self.tls_server_name.clone().or(config.tls_server_name);
+        Ok(config)
+    }
 }
 
 /// Why a cluster cannot be read.
@@ -47,6 +102,9 @@ pub enum ClusterError {
     /// There is no kubeconfig, and no service account either.
     #[error("there is no pod's service account")]
     NoPod(#[source] kube::config::InClusterError),
+    /// The certificate authority that was to replace the kubeconfig's is unusable.
+    #[error("cannot read the certificate authority {0}")]
+    Authority(PathBuf, #[source] pem::Error),
     /// No answer came.
     #[error("cannot reach the cluster at {0}")]
     Connection(String, #[source] BoxError),
@@ -66,6 +124,17 @@ pub enum ClusterError {
 }
 
 impl ClusterError {
+    /// Whether no cluster is set up at all, as on a machine that only renders charts.
+    pub fn is_unconfigured(&self) -> bool {
+        match self {
+            Self::Kubeconfig(ConnectError::Incomplete(KubeconfigError::ReadConfig(error, _))) => {
+                error.kind() == ErrorKind::NotFound
+            }
+            Self::Kubeconfig(ConnectError::Incomplete(KubeconfigError::CurrentContextNotSet)) => true,
+            _ => false,
+        }
+    }
+
     /// The server's words, if it will not give this user that path. Any other error says nothing about the cluster.
     pub fn refusal(&self) -> Option<&str> {
         match self {
@@ -111,6 +180,11 @@ impl Cluster {
         Self::new(configuration(choice).await?, server)
     }
 
+    /// The same, as Helm connects with these flags.
+    pub async fn connect_with(choice: &ClusterChoice, overrides: &Overrides) -> Result<Self, ClusterError> {
+        Self::new(overrides.configuration(choice).await?, None)
+    }
+
     /// The pod's own cluster unless told otherwise. A server never falls back on its user's kubeconfig.
     pub(crate) fn for_server(kubeconfig: Option<&Path>, server: Option<&str>) -> Result<Self, ClusterError> {
         let config = match (kubeconfig, server) {
@@ -123,8 +197,7 @@ impl Cluster {
 
     fn new(mut config: kube::Config, server: Option<&str>) -> Result<Self, ClusterError> {
         if let Some(server) = server {
-            let url = server.parse::<http::Uri>().ok().filter(|url| matches!(url.scheme_str(), Some("https" | "http")));
-            config.cluster_url = url.ok_or(ConnectError::Server)?;
+            config.cluster_url = server_url(server)?;
         }
         let address = config.cluster_url.host().unwrap_or_default().to_owned();
         let address = config.cluster_url.port().map_or(address.clone(), |port| format!("{address}:{port}"));
@@ -181,6 +254,21 @@ impl Cluster {
         Ok(discovery.get("items").is_some().then(|| each(&discovery, "items").flat_map(resources_of_group).collect()))
     }
 
+    /// Each `GROUP/VERSION` and `GROUP/VERSION/KIND` outside the core group. An old server tells only the former.
+    pub async fn api_versions(&self) -> Result<Vec<String>, ClusterError> {
+        let discovery: Value = self.get("/apis", DISCOVERY).await?;
+        let old_style = each(&discovery, "groups").flat_map(|group| each(group, "versions"));
+        let mut found: Vec<String> = old_style.map(|version| text(version, "/groupVersion")).collect();
+        for group in each(&discovery, "items") {
+            for version in each(group, "versions") {
+                let name = format!("{}/{}", text(group, "/metadata/name"), text(version, "/version"));
+                found.extend(each(version, "resources").map(|it| format!("{name}/{}", text(it, "/responseKind/kind"))));
+                found.push(name);
+            }
+        }
+        Ok(found)
+    }
+
     /// Ends when a list has changed since `revision`, or when the server ends the watch.
     pub(crate) async fn wait_for_change(&self, path: &str, revision: &str) -> Result<(), ClusterError> {
         let seconds = WATCH_SECONDS.to_string();
@@ -207,10 +295,25 @@ impl Cluster {
         decode(path, head.status, &body)
     }
 
+    /// Posts a review, which stores nothing and so may be sent again, and gives the server's copy.
+    pub async fn review<T: DeserializeOwned>(&self, path: &str, review: &Value) -> Result<T, ClusterError> {
+        self.ask(Method::POST, path, JSON, review.to_string().as_bytes()).await
+    }
+
     async fn get<T: DeserializeOwned>(&self, target: &str, accept: &str) -> Result<T, ClusterError> {
+        self.ask(Method::GET, target, accept, &[]).await
+    }
+
+    async fn ask<T: DeserializeOwned>(
+        &self,
+        method: Method,
+        target: &str,
+        accept: &str,
+        body: &[u8],
+    ) -> Result<T, ClusterError> {
         let mut attempt = 1;
         loop {
-            let (head, body) = self.send(Method::GET, target, accept, Vec::new()).await?;
+            let (head, body) = self.send(method.clone(), target, accept, body.to_vec()).await?;
             if attempt == ATTEMPTS || !(head.status.is_server_error() || head.status == StatusCode::TOO_MANY_REQUESTS) {
                 return decode(target, head.status, &body);
             }
@@ -256,6 +359,11 @@ impl Cluster {
         let result = tokio::time::timeout(REQUEST_TIMEOUT, call).await.unwrap_or_else(|late| Err(late.into()));
         result.map_err(|error| ClusterError::Connection(self.address.clone(), error))
     }
+}
+
+fn server_url(text: &str) -> Result<http::Uri, ConnectError> {
+    let url = text.parse::<http::Uri>().ok().filter(|url| matches!(url.scheme_str(), Some("https" | "http")));
+    url.ok_or(ConnectError::Server)
 }
 
 /// Adds the pairs that have a value to a path, which may have a query already.
@@ -310,10 +418,12 @@ fn each<'v>(parent: &'v Value, key: &str) -> impl Iterator<Item = &'v Value> + u
     parent.get(key).and_then(Value::as_array).into_iter().flatten()
 }
 
+fn text(value: &Value, pointer: &str) -> String {
+    value.pointer(pointer).and_then(Value::as_str).unwrap_or_default().to_owned()
+}
+
 /// Each type once, as the preferred version, which comes first, describes it.
 fn resources_of_group(group: &Value) -> Vec<Resource> {
-    let text =
-        |value: &Value, pointer: &str| value.pointer(pointer).and_then(Value::as_str).unwrap_or_default().to_owned();
     let resource = |entry: &Value| Resource {
         group: text(group, "/metadata/name"),
         name: text(entry, "/resource"),

@@ -182,7 +182,10 @@ impl Release<'_> {
             needs.unknown_kinds.insert(UnknownKind { kind, assumed: plural.clone(), template: template.clone() });
         }
         if object.name.is_empty() && !is_unused {
-            needs.remarks.insert(format!("{template} leaves a name to the server, so its rights hold for every name"));
+            needs.remarks.insert(format!(
+                "{template} has an object with no name. Helm can never change or delete it, \
+                 and Helm 4 creates it only with --server-side=false"
+            ));
         }
         let namespace = match object.namespace.as_str() {
             _ if known.is_some_and(|resource| !resource.namespaced) => "",
@@ -245,7 +248,11 @@ impl Needs {
             self.on_object(placed, &["get"], &steps, Some(Three));
         }
         if matches!(placed.object.kind.as_str(), "Job" | "Pod") {
-            self.on_object(placed, &["list", "watch"], &steps, Some(Three));
+            for verb in ["list", "watch"] {
+                // With `generateName` there is no name to pin this to.
+                let right = Right { verb: verb.to_owned(), ..placed.target.clone() };
+                self.add(right, &steps, &placed.template, Some(Three));
+            }
             for (verb, resource) in [("list", "pods"), ("get", "pods/log")].into_iter().filter(|_| hook.shows_logs) {
                 self.add(Right::new(verb, "", resource, &placed.target.namespace), &steps, &placed.template, None);
             }
@@ -261,8 +268,9 @@ impl Needs {
         vec![Crds]
     }
 
+    /// Helm does not keep a generated name, so it never asks for such an object again.
     fn on_object(&mut self, placed: &Placed, verbs: &[&str], steps: &[Step], only: Option<HelmVersion>) {
-        for &verb in verbs {
+        for &verb in verbs.iter().filter(|_| !placed.target.name.is_empty()) {
             self.add(Right { verb: verb.to_owned(), ..placed.target.clone() }, steps, &placed.template, only);
         }
     }

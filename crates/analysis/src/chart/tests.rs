@@ -64,6 +64,14 @@ fn a_lists_annotations_count_for_its_items() {
 }
 
 #[test]
+fn a_generated_name_widens_no_right_to_change_or_delete() {
+    let job =
+        "{apiVersion: batch/v1, kind: Job, metadata: {generateName: j-, annotations: {helm.sh/hook: pre-install}}}";
+    let expected = ["create", "list", "watch"].map(|verb| format!("shop: {verb} jobs.batch"));
+    assert_eq!(rights(&[("templates/j.yaml", job)]), expected);
+}
+
+#[test]
 fn an_undefined_kind_is_named() {
     let needs = needs_after(&[], &[("templates/p.yaml", "{apiVersion: x.io/v1, kind: Policy, metadata: {name: p}}")]);
     let unknown = needs.unknown_kinds.first().unwrap();

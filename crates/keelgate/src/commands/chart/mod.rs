@@ -1,0 +1,29 @@
+//! `keelgate chart`
+
+mod check;
+mod role;
+
+use crate::error::Error;
+use crate::output::Exit;
+
+/// Find the rights that a Helm chart needs
+#[derive(clap::Args)]
+#[command(after_help = "Example:\n  keelgate chart check web ./chart -n shop -- -f prod.yaml")]
+pub(crate) struct Arguments {
+    #[command(subcommand)]
+    what: What,
+}
+
+#[derive(clap::Subcommand)]
+enum What {
+    Check(check::Arguments),
+    Role(role::Arguments),
+}
+
+pub(crate) fn run(arguments: &Arguments) -> Result<Exit, Error> {
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().map_err(Error::Runtime)?;
+    match &arguments.what {
+        What::Check(arguments) => runtime.block_on(check::run(arguments)),
+        What::Role(arguments) => runtime.block_on(role::run(arguments)),
+    }
+}

@@ -1,0 +1,10 @@
+//! `chart check` and `chart role`, judged by real Helm 3 and 4 against the real server.
+
+mod connection;
+mod escalation;
+mod findings;
+mod lifecycle;
+mod offline;
+mod rig;
+mod scoped;
+mod unusual;

@@ -1,0 +1,50 @@
+//! `chart role` with Helm and no cluster.
+
+use keelgate_lab::run;
+
+use super::rig::{Desk, MAP};
+
+const ROLE: &str = "chart role web -n shop --service-account ci";
+
+#[test]
+fn both_helms_give_the_same_rbac_with_no_cluster() {
+    let [three, four] = ["helm3", "helm4"].map(|helm| {
+        let flags = "--install --wait --timeout 90s --history-max 5 --reuse-values --set password=hunter22 --debug";
+        run(&mut Desk::new(helm).keelgate(&format!("{ROLE} ./shop -- {flags}")))
+    });
+    assert_eq!(three.stdout, four.stdout);
+    assert!(three.stderr.contains("no cluster is set up") && !format!("{three:?}").contains("hunter22"), "{three:?}");
+    assert!(three.success().contains("resourceNames: [offers.shop.example.com]"));
+}
+
+#[test]
+fn what_cannot_be_seen_is_said() {
+    let desk = Desk::new("helm4");
+    let lookup = r#"{{ if (lookup "v1" "Secret" "shop" "db") }}{{ end }}"#;
+    desk.write_chart(&["{apiVersion: x.io/v1, kind: Mouse, metadata: {name: m}}", lookup, "{{/* a lookup here */}}"]);
+    let finished = run(&mut desk.keelgate(&format!("{ROLE} ./chart")));
+    assert_eq!(finished.code, Some(3));
+    for words in ["`lookup` is called in ./chart/templates/1.yaml. ", "no definition of Mouse.x.io"] {
+        assert!(finished.stderr.contains(words) && finished.stdout.contains(words), "{finished:?}");
+    }
+}
+
+#[test]
+fn errors_say_what_to_do_and_repeat_no_value() {
+    let desk = Desk::new("helm3");
+    desk.write_chart(&[MAP, r#"{{ fail (print "weak: " .Values.password) }}"#]);
+    for (words, expected) in [
+        ("./chart -- --set password=hunter22", "weak: ***"),
+        ("./chart -- --set password=a,hunter22", "has no value"),
+        ("./chart -- -f -", "put them in a file"),
+        ("./chart -- -s templates/0.yaml", "leave out --show-only"),
+        ("./chart --kubeconfig absent", "cannot use the kubeconfig"),
+        ("./absent", "not found"),
+    ] {
+        let finished = run(&mut desk.keelgate(&format!("{ROLE} {words}")));
+        assert_eq!((finished.code, &*finished.stdout), (Some(2), ""), "{words}");
+        assert!(finished.stderr.contains(expected) && !finished.stderr.contains("hunter22"), "{finished:?}");
+    }
+    let finished = run(desk.keelgate(&format!("{ROLE} ./shop")).env("HELM_BIN", "./absent"));
+    assert!(finished.stderr.contains("install Helm, or name it in HELM_BIN"), "{finished:?}");
+}
