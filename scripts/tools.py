@@ -16,6 +16,8 @@ GROUPS: dict[str, list[str]] = {
         "terraform-provider-kubernetes==3.1.0",
         "terraform-provider-external==2.4.0",
     ],
+    "minio": ["minio-server==2025.01.20.14.49.07"],
+    "terraform-aws": ["opentofu==1.11.5", "terraform-provider-aws==6.46.0"],
     "helm3": ["kubernetes-helm==3.19.0"],
     "helm4": ["kubernetes-helm==4.2.0"],
     "lint": ["shellcheck==0.11.0"],

@@ -16,11 +16,13 @@ fn is_dns_word(text: &str) -> bool {
     is_word(text, |byte| byte.is_ascii_lowercase() || byte.is_ascii_digit(), b"-")
 }
 
-pub(crate) fn is_dns_label(text: &str) -> bool {
+/// Whether it could name a namespace.
+pub fn is_dns_label(text: &str) -> bool {
     text.len() <= 63 && is_dns_word(text)
 }
 
-pub(crate) fn is_dns_subdomain(text: &str) -> bool {
+/// Whether it could name a service account.
+pub fn is_dns_subdomain(text: &str) -> bool {
     text.len() <= 253 && text.split('.').all(is_dns_word)
 }
 

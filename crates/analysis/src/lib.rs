@@ -7,6 +7,7 @@ pub mod chart;
 mod estate;
 pub mod lint;
 mod logins;
+pub mod release_record;
 pub mod replay;
 pub mod snapshot;
 pub mod who_can;

@@ -28,8 +28,12 @@ impl ClusterArguments {
         self.kubeconfig.is_some() || self.context.is_some()
     }
 
+    pub(crate) fn choice(&self) -> ClusterChoice {
+        ClusterChoice { kubeconfig: self.kubeconfig.clone(), context: self.context.clone() }
+    }
+
     pub(crate) fn take_snapshot(&self, extent: Extent) -> Result<Snapshot, Error> {
-        let choice = ClusterChoice { kubeconfig: self.kubeconfig.clone(), context: self.context.clone() };
+        let choice = self.choice();
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().map_err(Error::Runtime)?;
         // It draws only on a terminal, and only once told something, which leaves a login prompt alone.
         let progress = ProgressBar::new_spinner();

@@ -5,12 +5,14 @@ mod certificates;
 mod commands;
 mod error;
 mod explain;
+mod helm;
 mod inputs;
 mod judge;
 mod junit;
 mod live;
 mod output;
 mod sarif;
+mod scope;
 
 use std::io::Write;
 use std::process::ExitCode;
@@ -40,10 +42,13 @@ enum Command {
     Snapshot(snapshot::Arguments),
     Init(init::Arguments),
     Serve(serve::Arguments),
+    Chart(commands::chart::Arguments),
     Token(token::Arguments),
     Kubeconfig(kubeconfig::Arguments),
     Verify(verify::Arguments),
     Whoami(whoami::Arguments),
+    Scope(commands::scope::Arguments),
+    Deploy(commands::deploy::Arguments),
     Compat(compat::Arguments),
     Schema(schema::Arguments),
     /// Print a shell's completion script
@@ -68,15 +73,23 @@ fn main() -> ExitCode {
         Command::Snapshot(arguments) => snapshot::run(&arguments),
         Command::Init(arguments) => init::run(&arguments),
         Command::Serve(arguments) => serve::run(&arguments),
+        Command::Chart(arguments) => commands::chart::run(&arguments),
         Command::Token(arguments) => token::run(&arguments),
         Command::Kubeconfig(arguments) => kubeconfig::run(&arguments),
         Command::Verify(arguments) => verify::run(&arguments),
         Command::Whoami(arguments) => whoami::run(&arguments),
+        Command::Scope(arguments) => return with_own_code(commands::scope::run(&arguments)),
+        Command::Deploy(arguments) => return with_own_code(commands::deploy::run(&arguments)),
         Command::Compat(arguments) => return compat::run(&arguments),
         Command::Schema(arguments) => schema::run(&arguments),
         Command::Completion { shell } => completion(shell),
     };
     result.unwrap_or_else(Error::report).into()
+}
+
+/// For a command that passes on its child's exit code.
+fn with_own_code(result: Result<u8, Error>) -> ExitCode {
+    result.map_or_else(|error| error.report().into(), ExitCode::from)
 }
 
 fn completion(shell: clap_complete::Shell) -> Result<Exit, Error> {

@@ -1,14 +1,22 @@
 //! Turns a kubeconfig into an HTTP client.
 
+use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
+use http::Uri;
 use hyper_rustls::{FixedServerNameResolver, HttpsConnector, HttpsConnectorBuilder};
 use hyper_util::client::legacy::connect::HttpConnector;
+use hyper_util::client::legacy::connect::proxy::Tunnel;
+use hyper_util::client::proxy::matcher::Matcher;
+use hyper_util::rt::TokioIo;
 use kube::client::{AuthError, ConfigExt};
 use kube::config::{Kubeconfig, KubeconfigError};
 use rustls::pki_types::{InvalidDnsNameError, ServerName};
+use tokio::net::TcpStream;
+use tower::ServiceExt;
+use tower::util::BoxCloneSyncService;
 
 use crate::causes::causes;
 use crate::tls::{ServerVerifier, provider};
@@ -52,6 +60,9 @@ pub enum ConnectError {
     /// It asks for a proxy.
     #[error("it has a proxy-url, and Keelgate connects directly")]
     Proxy,
+    /// Its proxy is of a kind that a scope cannot use.
+    #[error("its proxy must be an http:// URL")]
+    ProxyScheme,
 }
 
 impl From<KubeconfigError> for ConnectError {
@@ -96,8 +107,15 @@ pub(crate) fn load(path: &Path, note: &mut dyn FnMut(&Path)) -> Result<kube::Con
     Ok(config)
 }
 
-/// Connects to the kubeconfig's server with its CA and client certificate.
-pub(crate) fn connector(config: &kube::Config) -> Result<HttpsConnector<HttpConnector>, ConnectError> {
+pub(crate) type Connector = HttpsConnector<BoxCloneSyncService<Uri, TokioIo<TcpStream>, io::Error>>;
+
+/// Connects straight to the kubeconfig's server, with its CA and client certificate.
+pub(crate) fn connector(config: &kube::Config) -> Result<Connector, ConnectError> {
+    connector_through(None, config)
+}
+
+/// The same, through an HTTP proxy if one is given.
+pub(crate) fn connector_through(proxy: Option<&Uri>, config: &kube::Config) -> Result<Connector, ConnectError> {
     let mut tls = if is_plain_http(config) { trusting_nobody()? } else { config.rustls_client_config()? };
     if let Some(roots) = config.root_cert.as_ref().filter(|_| !config.accept_invalid_certs) {
         let verifier = ServerVerifier::new(roots).map_err(ConnectError::Authority)?;
@@ -114,7 +132,21 @@ pub(crate) fn connector(config: &kube::Config) -> Result<HttpsConnector<HttpConn
     tcp.set_connect_timeout(Some(Duration::from_secs(10)));
     // An idle watch would otherwise never learn that the other end is gone.
     tcp.set_keepalive(Some(Duration::from_secs(30)));
-    Ok(builder.enable_http1().wrap_connector(tcp))
+    let transport = match proxy {
+        None => BoxCloneSyncService::new(tcp.map_err(io::Error::other)),
+        Some(proxy) => BoxCloneSyncService::new(tunnel(proxy, &config.cluster_url, tcp)?.map_err(io::Error::other)),
+    };
+    Ok(builder.enable_http1().wrap_connector(transport))
+}
+
+fn tunnel(proxy: &Uri, server: &Uri, tcp: HttpConnector) -> Result<Tunnel<HttpConnector>, ConnectError> {
+    let found = Matcher::builder().all(proxy.to_string()).build().intercept(server);
+    let found = found.filter(|found| found.uri().scheme_str() == Some("http")).ok_or(ConnectError::ProxyScheme)?;
+    let tunnel = Tunnel::new(found.uri().clone(), tcp);
+    Ok(match found.basic_auth() {
+        Some(login) => tunnel.with_auth(login.clone()),
+        None => tunnel,
+    })
 }
 
 /// Whether credentials would travel in the clear, in which case Kubernetes sends none.

@@ -29,6 +29,7 @@ mod webhook;
 pub use causes::with_causes;
 pub use config::Config;
 pub use decider::Decider;
+pub use gateway::scope;
 pub use kubeconfig::ConnectError;
 pub use reload::LoadError;
 pub use serve::{ServeError, serve};

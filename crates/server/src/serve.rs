@@ -20,7 +20,7 @@ use crate::config::{AuditTarget, AuthenticationFiles, Config, GatewayConfig, Tls
 use crate::gateway::certificates::ClientAuthorityLoader;
 use crate::gateway::metrics::GatewayMetrics;
 use crate::gateway::upstream::UpstreamLoader;
-use crate::gateway::{Doorman, Gateway};
+use crate::gateway::{Doorman, Gateway, Logins};
 use crate::listener::{Draining, Handler, Listener};
 use crate::login::Authenticators;
 use crate::metrics::Metrics;
@@ -180,7 +180,7 @@ impl Parts {
         let metrics = Arc::clone(&self.metrics);
         let read = if client_ca.is_some() { tls::server_config_asking_for_certificates } else { tls::server_config };
         let tls = TlsLoader { part: "gateway-tls", files: config.listener.tls, read, metrics: Arc::clone(&metrics) };
-        let doorman = Doorman {
+        let logins = Logins {
             authenticators: Arc::clone(&self.authenticators),
             client_authority: client_ca
                 .map(|path| self.watch(ClientAuthorityLoader { path, metrics: Arc::clone(&metrics) }))
@@ -189,7 +189,8 @@ impl Parts {
             extra_keys: config.extra_keys,
         };
         let handler = Gateway {
-            doorman,
+            doorman: Doorman::Logins(logins),
+            confiner: None,
             authorization: self.authorization.current(),
             reloads: self.authorization.subscribe(),
             upstream: self.watch(UpstreamLoader { kubeconfig: config.upstream, metrics: Arc::clone(&metrics) })?,

@@ -72,12 +72,30 @@ fn load(
         Some(path) => client_verifier(path, sources)?,
         None => without_ca,
     };
+    Ok(assemble(chain, key, verifier, [name(&files.certificate), name(&files.key)])?)
+}
+
+/// For a certificate and key that were made in this process.
+pub(crate) fn server_config_of(certificate: &str, key: &str) -> Result<ServerConfig, LoadError> {
+    let [certificate_name, key_name] = ["the new certificate", "the new key"].map(str::to_owned);
+    let unusable = |_| TlsError::Pem(certificate_name.clone(), "a certificate with its key");
+    let chain = vec![CertificateDer::from_pem_slice(certificate.as_bytes()).map_err(unusable)?];
+    let key = PrivateKeyDer::from_pem_slice(key.as_bytes()).map_err(unusable)?;
+    Ok(assemble(chain, key, WebPkiClientVerifier::no_client_auth(), [certificate_name, key_name])?)
+}
+
+fn assemble(
+    chain: Vec<CertificateDer<'static>>,
+    key: PrivateKeyDer<'static>,
+    verifier: Arc<dyn ClientCertVerifier>,
+    [certificate_name, key_name]: [String; 2],
+) -> Result<ServerConfig, TlsError> {
     let mut config = ServerConfig::builder_with_provider(provider())
         .with_safe_default_protocol_versions()
         .map_err(TlsError::Library)?
         .with_client_cert_verifier(verifier)
         .with_single_cert(chain, key)
-        .map_err(|error| TlsError::Pair(name(&files.certificate), name(&files.key), error))?;
+        .map_err(|error| TlsError::Pair(certificate_name, key_name, error))?;
     config.alpn_protocols = vec![b"h2".to_vec(), b"http/1.1".to_vec()];
     Ok(config)
 }

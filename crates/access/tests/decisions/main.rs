@@ -5,6 +5,7 @@ mod chain;
 mod inputs;
 mod policy;
 mod recorded;
+mod scope;
 mod typed;
 
 use keelgate_access::review::Review;

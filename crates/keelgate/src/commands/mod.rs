@@ -3,12 +3,15 @@
 mod as_arn;
 pub(crate) mod authenticator_admin;
 pub(crate) mod can_i;
+pub(crate) mod chart;
 pub(crate) mod compat;
+pub(crate) mod deploy;
 pub(crate) mod init;
 pub(crate) mod kubeconfig;
 pub(crate) mod lint;
 pub(crate) mod review;
 pub(crate) mod schema;
+pub(crate) mod scope;
 pub(crate) mod serve;
 pub(crate) mod snapshot;
 pub(crate) mod test;

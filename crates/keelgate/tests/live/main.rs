@@ -13,6 +13,7 @@
 mod aggregation;
 mod audit_replay;
 mod chain;
+mod chart;
 mod cluster_reads;
 mod config_texts;
 mod gateway;
@@ -26,6 +27,7 @@ mod rbac;
 mod reload;
 mod remote;
 mod replies;
+mod scope;
 mod serve;
 mod support;
 mod telemetry;

@@ -4,7 +4,8 @@ use std::pin::Pin;
 use std::task::{Context, Poll};
 
 use bytes::Bytes;
-use http_body_util::{Either, Full};
+use http_body_util::combinators::UnsyncBoxBody;
+use http_body_util::{BodyExt, Either, Full};
 use hyper::body::{Body, Frame, Incoming, SizeHint};
 use tokio::task::JoinHandle;
 use tower::BoxError;
@@ -13,7 +14,7 @@ use super::lease::Lease;
 use super::record::Record;
 
 pub(crate) struct ResponseBody {
-    source: Either<Incoming, Full<Bytes>>,
+    source: Either<Incoming, UnsyncBoxBody<Bytes, BoxError>>,
     leased: Option<Box<Leased>>,
 }
 
@@ -46,7 +47,7 @@ impl Default for ResponseBody {
 
 impl From<Full<Bytes>> for ResponseBody {
     fn from(whole: Full<Bytes>) -> Self {
-        Self { source: Either::Right(whole), leased: None }
+        Self::of(whole)
     }
 }
 
@@ -57,6 +58,10 @@ impl From<Incoming> for ResponseBody {
 }
 
 impl ResponseBody {
+    pub(super) fn of(body: impl Body<Data = Bytes, Error: Into<BoxError>> + Send + 'static) -> Self {
+        Self { source: Either::Right(body.map_err(Into::into).boxed_unsync()), leased: None }
+    }
+
     /// Ends the body with the lease, and the record with the body.
     pub(super) fn lease(&mut self, lease: Lease, record: Record) {
         self.leased =

@@ -4,6 +4,7 @@ use std::sync::Arc;
 use std::time::SystemTime;
 
 use arc_swap::ArcSwap;
+use aws_lc_rs::constant_time::verify_slices_are_equal;
 use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine};
 use http::header::{AUTHORIZATION, SEC_WEBSOCKET_PROTOCOL};
 use http::{HeaderMap, HeaderName, HeaderValue, Request};
@@ -19,8 +20,16 @@ use crate::login::{Authenticators, Login, LoginError};
 /// How a browser, which cannot set headers on a WebSocket, sends its token.
 pub(super) const TOKEN_PROTOCOL: &str = "base64url.bearer.authorization.k8s.io.";
 
-/// Checks credentials, and decides which identities may be forwarded.
-pub(crate) struct Doorman {
+/// Checks credentials.
+pub(crate) enum Doorman {
+    /// Many callers, each forwarded under impersonation.
+    Logins(Logins),
+    /// A scope's one token. It stands for the owner of the upstream's credentials, so nobody is impersonated.
+    Token(Arc<str>, Arc<Login>),
+}
+
+/// The ways to log in, and which identities may be forwarded.
+pub(crate) struct Logins {
     pub(crate) authenticators: Arc<Authenticators>,
     pub(crate) client_authority: Option<Arc<ArcSwap<ClientAuthority>>>,
     pub(crate) system_identities: Vec<Glob>,
@@ -43,7 +52,8 @@ pub(super) struct Caller {
     pub(super) impersonation: Impersonation,
 }
 
-/// Identity headers that name a user. Without one, the cluster would run the request as the gateway itself.
+/// The identity headers. Without any, the cluster runs the request as the upstream's own account, which only a
+/// scope's [`Doorman`] asks for. For a login they always name a user.
 #[derive(Clone)]
 pub(super) struct Impersonation(Vec<(HeaderName, HeaderValue)>);
 
@@ -55,8 +65,36 @@ impl Doorman {
     pub(super) async fn admit<B>(&self, request: &Request<B>) -> Result<Caller, Refusal> {
         let peer =
             request.extensions().get::<Arc<Peer>>().cloned().ok_or_else(|| refused("the connection is unknown"))?;
+        let (expected, login) = match self {
+            Self::Logins(logins) => return logins.admit(request.headers(), peer).await,
+            Self::Token(expected, login) => (expected, Arc::clone(login)),
+        };
+        let token = bearer_token(request.headers())?
+            .filter(|token| verify_slices_are_equal(token.as_bytes(), expected.as_bytes()).is_ok());
+        match (&token, login.expires > SystemTime::now()) {
+            (None, _) => Err(refused("the request does not have this scope's token").into()),
+            (Some(_), false) => Err(refused("the scope has reached its time limit").into()),
+            (Some(_), true) => Ok(Caller {
+                identity: login.identity.clone(),
+                credential: Credential { token, peer, login },
+                impersonation: Impersonation(Vec::new()),
+            }),
+        }
+    }
+
+    /// False once the credential is refused, or stands for someone else. An outage of its issuer changes nothing.
+    pub(super) async fn still_admits(&self, credential: &Credential) -> bool {
+        match self {
+            Self::Logins(logins) => logins.still_admit(credential).await,
+            Self::Token(..) => true,
+        }
+    }
+}
+
+impl Logins {
+    async fn admit(&self, headers: &HeaderMap, peer: Arc<Peer>) -> Result<Caller, Refusal> {
         // As for kube-apiserver, a good certificate comes first, and a token is the fallback for a bad one.
-        let (token, login) = match (self.by_certificate(&peer), bearer_token(request.headers())?) {
+        let (token, login) = match (self.by_certificate(&peer), bearer_token(headers)?) {
             (Some(Ok(login)), _) => (None, login),
             (_, Some(token)) => (Some(Arc::clone(&token)), self.authenticators.authenticate(&token).await?),
             (Some(Err(error)), None) => return Err(error.into()),
@@ -77,8 +115,7 @@ impl Doorman {
         Ok(Caller { credential: Credential { token, peer, login }, identity, impersonation })
     }
 
-    /// False once the credential is refused, or stands for someone else. An outage of its issuer changes nothing.
-    pub(super) async fn still_admits(&self, Credential { token, peer, login }: &Credential) -> bool {
+    async fn still_admit(&self, Credential { token, peer, login }: &Credential) -> bool {
         let now = match token {
             Some(token) => Some(self.authenticators.authenticate_again(token).await),
             None => self.by_certificate(peer),

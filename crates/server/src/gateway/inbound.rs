@@ -10,6 +10,7 @@ use hyper::upgrade::OnUpgrade;
 use keelgate_access::{Action, Request, TargetError, parse_unambiguous_target};
 
 use super::caller::{Caller, Impersonation, TOKEN_PROTOCOL};
+use super::pool::Body;
 use super::refusal::Refusal;
 
 /// Headers about one connection, which a proxy does not pass on.
@@ -35,7 +36,7 @@ pub(super) struct Inbound {
     pub(super) method: Method,
     pub(super) target: PathAndQuery,
     pub(super) headers: HeaderMap,
-    pub(super) body: Incoming,
+    pub(super) body: Body,
     pub(super) impersonation: Impersonation,
     /// The client's connection, if it asks to switch to WebSocket or SPDY.
     pub(super) client_upgrade: Option<OnUpgrade>,
@@ -76,7 +77,7 @@ impl Inbound {
             method: head.method,
             target,
             headers,
-            body,
+            body: Body::Left(body),
             impersonation: caller.impersonation.clone(),
             client_upgrade,
         })
@@ -93,6 +94,12 @@ impl Inbound {
                         || !matches!(action.subresource.as_str(), "" | "status" | "scale")
                 }
             }
+    }
+
+    /// Asks for an answer that the gateway can read.
+    pub(super) fn ask_for_json(&mut self) {
+        self.headers.insert(header::ACCEPT, HeaderValue::from_static("application/json"));
+        self.headers.remove(header::ACCEPT_ENCODING);
     }
 
     /// Whether the cluster creates the object if it does not exist: a PUT, or a server-side apply.

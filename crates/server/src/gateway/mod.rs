@@ -5,8 +5,8 @@
 //! - It is read once, into an [`Inbound`], and what is forwarded is built from that. A target that kube-apiserver
 //!   could read another way is refused.
 //! - [`Upstream::forward`] consumes a [`Permit`], which only the guards can make, and which owns the request.
-//! - The identity headers are added last, from an [`Impersonation`], which cannot be empty. The client's own are
-//!   refused or removed before.
+//! - The identity headers are added last, from an [`Impersonation`], which for a login cannot be empty. The client's
+//!   own are refused or removed before.
 //! - The gateway only subtracts: the cluster still authorizes whatever is forwarded.
 
 mod body;
@@ -19,6 +19,7 @@ mod permit;
 mod pool;
 mod record;
 mod refusal;
+pub mod scope;
 mod self_review;
 pub(crate) mod upstream;
 
@@ -27,7 +28,7 @@ use std::sync::Arc;
 use arc_swap::ArcSwap;
 use body::ResponseBody;
 use caller::Caller;
-pub(crate) use caller::Doorman;
+pub(crate) use caller::{Doorman, Logins};
 use http::header::CONNECTION;
 use http::{HeaderValue, Request, Response, StatusCode};
 use hyper::body::Incoming;
@@ -39,6 +40,7 @@ use metrics::GatewayMetrics;
 use permit::Permit;
 use record::Record;
 use refusal::Refusal;
+use scope::Confiner;
 use tokio::sync::watch;
 use upstream::Upstream;
 
@@ -49,6 +51,8 @@ use crate::metrics::Metrics;
 
 pub(crate) struct Gateway {
     pub(crate) doorman: Doorman,
+    /// What makes it a scope.
+    pub(crate) confiner: Option<Arc<Confiner>>,
     pub(crate) authorization: Arc<ArcSwap<Authorization>>,
     /// Ticks when `authorization` has been replaced.
     pub(crate) reloads: watch::Receiver<()>,
@@ -66,6 +70,12 @@ impl Handler for Arc<Gateway> {
         let mut record = Record::begin(self, &request);
         let (mut response, lease) = self.pass(request, &mut record).await.unwrap_or_else(|refusal| {
             record.refused(&refusal);
+            let refusal = if self.confiner.is_some() { refusal.with_cause() } else { refusal };
+            if let (Some(confiner), Some(request), StatusCode::FORBIDDEN) =
+                (&self.confiner, record.request(), refusal.status())
+            {
+                confiner.usage().note_refusal(request, "the scope");
+            }
             (refusal.into_response(record.request()).map(ResponseBody::from), None)
         });
         record.answered(&mut response);
@@ -101,8 +111,9 @@ impl Gateway {
 
         let (authorization, upstream) = (self.authorization.load_full(), self.upstream.load_full());
         let request = Arc::clone(&inbound.request);
-        let permit = Permit::obtain(inbound, self, &authorization.guards, &upstream, record).await?;
+        let (permit, sifting) = Permit::obtain(inbound, self, &authorization.guards, &upstream, record).await?;
         let mut response = upstream.forward(permit).await?;
+        self.confiner.iter().for_each(|confiner| confiner.usage().note_answer(&request, response.status()));
 
         if let (StatusCode::SWITCHING_PROTOCOLS, Some(lease)) = (response.status(), lease.as_ref()) {
             let ends = [client_end.ok_or(Refusal::UnaskedUpgrade)?, hyper::upgrade::on(&mut response)];
@@ -114,12 +125,17 @@ impl Gateway {
         }
         match self_review {
             Some(kind) if response.status().is_success() => {
-                let amended =
-                    Box::pin(self_review::amend(kind, response, &request.identity, &authorization.guards)).await?;
+                let amended = Box::pin(self_review::amend(kind, response, &request.identity, self)).await?;
                 Ok((amended.map(ResponseBody::from), None))
             }
             _ if response.status() == StatusCode::SWITCHING_PROTOCOLS => Err(Refusal::UnaskedUpgrade),
-            _ => Ok((response.map(ResponseBody::from), lease.map(Open::Stream))),
+            _ => {
+                let response = match &self.confiner {
+                    Some(confiner) => Box::pin(confiner.pass_back(&request, response, sifting, &upstream)).await?,
+                    None => response.map(ResponseBody::from),
+                };
+                Ok((response, lease.map(Open::Stream)))
+            }
         }
     }
 }

@@ -8,10 +8,11 @@ use super::Gateway;
 use super::inbound::Inbound;
 use super::record::Record;
 use super::refusal::Refusal;
+use super::scope::Sifting;
 use super::upstream::Upstream;
 use crate::decider::Decider;
 
-/// A request that no guard denies. Its field is private, so nothing but [`Permit::obtain`] makes one.
+/// A request that is inside the scope, if there is one, and that no guard denies. Its field is private, so nothing but [`Permit::obtain`] makes one.
 pub(super) struct Permit(Inbound);
 
 /// The guards' trace of a request or, if that passes and one that it implies does not, of that one with its verb.
@@ -31,13 +32,18 @@ pub(super) async fn check<'d>(guards: &'d Decider, request: &Request) -> (Trace<
 }
 
 impl Permit {
+    /// With it comes the sifting that its response needs, if any.
     pub(super) async fn obtain(
-        inbound: Inbound,
+        mut inbound: Inbound,
         gateway: &Gateway,
         guards: &Decider,
         upstream: &Upstream,
         record: &mut Record,
-    ) -> Result<Self, Refusal> {
+    ) -> Result<(Self, Option<Sifting>), Refusal> {
+        let sifting = match &gateway.confiner {
+            Some(confiner) => Box::pin(confiner.admit(&mut inbound, guards.chain().resources(), upstream)).await?,
+            None => None,
+        };
         let started = Instant::now();
         let (mut trace, mut verb) = check(guards, &inbound.request).await;
         let mut remark = "";
@@ -58,7 +64,7 @@ impl Permit {
             let verb = verb.unwrap_or(inbound.request.action.verb()).to_owned();
             return Err(Refusal::Denied { verb, reason: format!("{}{remark}", verdict.reason) });
         }
-        Ok(Self(inbound))
+        Ok((Self(inbound), sifting))
     }
 
     pub(super) fn into_inbound(self) -> Inbound {

@@ -12,13 +12,13 @@ use std::time::{Duration, Instant};
 use bytes::Bytes;
 use http::header::UPGRADE;
 use http::{Request, Response, Uri};
-use http_body_util::{Either, Empty};
+use http_body_util::{Either, Full};
 use hyper::body::Incoming;
 use hyper::client::conn::TrySendError;
 use hyper::client::conn::http1::{Builder, SendRequest};
-use hyper_rustls::HttpsConnector;
-use hyper_util::client::legacy::connect::HttpConnector;
-use tower::{BoxError, ServiceExt};
+use tower::{BoxError, Service};
+
+use crate::kubeconfig::Connector;
 
 const MOST_IDLE_CONNECTIONS: usize = 256;
 /// With the sweep's interval, shorter than kube-apiserver's own 90 s, so that it never closes one about to be used.
@@ -29,11 +29,11 @@ const MOST_BUFFERED: usize = 64 << 10;
 /// Each warning is a header, and the default of 100 would report a write that succeeded as failed.
 const MOST_HEADERS: usize = 512;
 
-pub(super) type Body = Either<Incoming, Empty<Bytes>>;
+pub(super) type Body = Either<Incoming, Full<Bytes>>;
 
 pub(super) struct Pool {
     server: Uri,
-    connector: HttpsConnector<HttpConnector>,
+    connector: Connector,
     /// The most recently used comes last.
     idle: Mutex<Vec<(Instant, Connection)>>,
     sweeper: Once,
@@ -84,7 +84,7 @@ impl Connection {
 }
 
 impl Pool {
-    pub(super) fn new(server: Uri, connector: HttpsConnector<HttpConnector>) -> Arc<Self> {
+    pub(super) fn new(server: Uri, connector: Connector) -> Arc<Self> {
         Arc::new(Self { server, connector, idle: Mutex::default(), sweeper: Once::new() })
     }
 
@@ -113,7 +113,9 @@ impl Pool {
     }
 
     async fn connect(&self) -> Result<Connection, BoxError> {
-        let stream = self.connector.clone().oneshot(self.server.clone()).await?;
+        let mut connector = self.connector.clone();
+        poll_fn(|context| connector.poll_ready(context)).await?;
+        let stream = connector.call(self.server.clone()).await?;
         let (sender, driver) =
             Builder::new().max_buf_size(MOST_BUFFERED).max_headers(MOST_HEADERS).handshake(stream).await?;
         Ok(Connection { sender, driver: Some(Box::pin(driver.with_upgrades())) })

@@ -27,9 +27,19 @@ pub(super) enum Refusal {
     /// By a guard, for this verb, which may not be the request's own.
     #[error("{reason}")]
     Denied { verb: String, reason: String },
+    /// By a scope's confinement.
+    #[error("{0}")]
+    Outside(String),
+    #[error("the object is larger than the cluster takes, or did not arrive whole")]
+    TooLarge,
+    /// The cluster's answer to a request of the gateway's own.
+    #[error("the cluster answered {0}: {1}")]
+    Answered(StatusCode, String),
     /// The cause names the cluster's address, so only the log gets it.
     #[error("the gateway cannot reach the cluster")]
     Unreachable(#[source] BoxError),
+    #[error("the scope cannot use the cluster: {0}")]
+    ScopeUpstream(String),
     #[error("the cluster did not answer the gateway in time")]
     UpstreamTimeout,
     #[error("the cluster does not accept the gateway's own credentials")]
@@ -39,6 +49,10 @@ pub(super) enum Refusal {
 }
 
 impl Refusal {
+    pub(super) fn unreachable(error: impl Into<BoxError>) -> Self {
+        Self::Unreachable(error.into())
+    }
+
     pub(super) fn status(&self) -> StatusCode {
         match self {
             Self::Login(LoginError::Refused(_)) => StatusCode::UNAUTHORIZED,
@@ -48,15 +62,32 @@ impl Refusal {
                 StatusCode::FORBIDDEN
             }
             Self::Target(_) | Self::RepeatedHeader(_) => StatusCode::BAD_REQUEST,
+            Self::Outside(_) => StatusCode::FORBIDDEN,
+            Self::TooLarge => StatusCode::PAYLOAD_TOO_LARGE,
+            // A 404 would pass for the answer to the client's own request.
+            Self::Answered(status @ (StatusCode::FORBIDDEN | StatusCode::TOO_MANY_REQUESTS), _) => *status,
+            Self::Answered(..) | Self::ScopeUpstream(_) => StatusCode::BAD_GATEWAY,
             Self::Connect => StatusCode::METHOD_NOT_ALLOWED,
             Self::Unreachable(_) | Self::UpstreamLogin | Self::UnaskedUpgrade => StatusCode::BAD_GATEWAY,
             Self::UpstreamTimeout => StatusCode::GATEWAY_TIMEOUT,
         }
     }
 
+    /// For a scope, whose client is its owner and has no log to look at.
+    pub(super) fn with_cause(self) -> Self {
+        match self {
+            Self::Unreachable(error) => Self::ScopeUpstream(crate::with_causes(&*error)),
+            Self::UpstreamLogin => {
+                Self::ScopeUpstream("it does not accept the credentials that the scope was started with".into())
+            }
+            other => other,
+        }
+    }
+
     pub(super) fn into_response(self, request: Option<&Request>) -> WholeResponse {
         let message = match (&self, request) {
             (Self::Denied { verb, reason }, Some(request)) => format!("{}: {reason}", forbidden(request, verb)),
+            (Self::Outside(reason), Some(request)) => format!("forbidden: cannot {}: {reason}", request.action),
             _ => self.to_string(),
         };
         let mut response = response::failure(self.status(), &message);

@@ -3,8 +3,8 @@
 //! The question may be protobuf. But the cluster repeats it in its answer, which is asked for in JSON, so the guards
 //! judge the cluster's own reading of it.
 
-use http::header::{ACCEPT, ACCEPT_ENCODING, CONTENT_LENGTH};
-use http::{HeaderValue, Response};
+use http::Response;
+use http::header::CONTENT_LENGTH;
 use http_body_util::{BodyExt, Full, Limited};
 use hyper::body::Incoming;
 use keelgate_access::review::Review;
@@ -13,8 +13,8 @@ use serde_json::{Map, Value, json};
 use tower::BoxError;
 
 use super::inbound::Inbound;
-use super::permit;
 use super::refusal::Refusal;
+use super::{Gateway, permit};
 use crate::decider::Decider;
 use crate::response::WholeResponse;
 
@@ -34,8 +34,7 @@ pub(super) fn prepare(inbound: &mut Inbound) -> Option<SelfReview> {
         ("create", "authorization.k8s.io", "selfsubjectrulesreviews") => SelfReview::Rules,
         _ => return None,
     };
-    inbound.headers.insert(ACCEPT, HeaderValue::from_static("application/json"));
-    inbound.headers.remove(ACCEPT_ENCODING);
+    inbound.ask_for_json();
     Some(kind)
 }
 
@@ -43,15 +42,17 @@ pub(super) async fn amend(
     kind: SelfReview,
     response: Response<Incoming>,
     identity: &Identity,
-    guards: &Decider,
+    gateway: &Gateway,
 ) -> Result<WholeResponse, Refusal> {
+    let authorization = gateway.authorization.load_full();
+    let guards = &authorization.guards;
     let (mut head, body) = response.into_parts();
     let amended = async {
         let mut answer: Map<String, Value> =
             serde_json::from_slice(&Limited::new(body, MOST_ANSWER_BYTES).collect().await?.to_bytes())?;
         match kind {
-            SelfReview::Access => deny_if_the_guards_do(&mut answer, identity, guards).await?,
-            SelfReview::Rules if guards.chain().authorizers().is_empty() => {}
+            SelfReview::Access => deny_if_the_guards_do(&mut answer, identity, guards, gateway).await?,
+            SelfReview::Rules if guards.chain().authorizers().is_empty() && gateway.confiner.is_none() => {}
             SelfReview::Rules => {
                 let status =
                     answer.get_mut("status").and_then(Value::as_object_mut).ok_or("the review has no status")?;
@@ -70,9 +71,11 @@ async fn deny_if_the_guards_do(
     answer: &mut Map<String, Value>,
     identity: &Identity,
     guards: &Decider,
+    gateway: &Gateway,
 ) -> Result<(), BoxError> {
     let mut spec = answer.get("spec").and_then(Value::as_object).cloned().ok_or("the review has no spec")?;
-    spec.insert("user".into(), identity.user.clone().into());
+    // Only its action is read, but a review must name someone.
+    spec.insert("user".into(), "self".into());
     let mut action = Review::parse(json!({"spec": spec}).to_string().as_bytes())?.into_api_request().action;
     if let Action::Resource(action) = &mut action {
         // kubectl asks with its current namespace even where a real request has none.
@@ -81,9 +84,16 @@ async fn deny_if_the_guards_do(
         }
         action.take_name_from_selector();
     }
-    let reason = match action.verb() {
-        "impersonate" => Refusal::Impersonation.to_string(),
-        verb if VERBS_WITHOUT_URL.contains(&verb) => return Ok(()),
+    let outside = match &gateway.confiner {
+        Some(confiner) => {
+            confiner.objection(&action, guards.chain().resources(), &gateway.upstream.load_full()).await?
+        }
+        None => None,
+    };
+    let reason = match (action.verb(), outside) {
+        ("impersonate", _) => Refusal::Impersonation.to_string(),
+        (verb, _) if VERBS_WITHOUT_URL.contains(&verb) => return Ok(()),
+        (_, Some(reason)) => reason,
         _ => match permit::check(guards, &Request { identity: identity.clone(), action }).await.0.verdict() {
             verdict if verdict.decision == Decision::Deny => verdict.reason.into_owned(),
             _ => return Ok(()),

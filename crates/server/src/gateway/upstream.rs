@@ -7,13 +7,16 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
-use http::header::{ACCEPT, HOST, UPGRADE, USER_AGENT};
+use http::header::{ACCEPT, CONTENT_TYPE, HOST, UPGRADE, USER_AGENT};
 use http::uri::PathAndQuery;
 use http::{HeaderMap, HeaderValue, Method, Request, Response, StatusCode};
-use http_body_util::{Either, Empty};
+use http_body_util::{BodyExt, Either, Limited};
 use hyper::body::Incoming;
 use keelgate_document::{Location, Problem, Problems};
-use tower::{BoxError, ServiceExt};
+use kube::client::ConfigExt;
+use serde_json::Value;
+use tower::util::BoxCloneSyncService;
+use tower::{BoxError, Layer, ServiceExt};
 
 use super::caller::Impersonation;
 use super::inbound::{self, Inbound};
@@ -22,13 +25,23 @@ use super::pool::{Body, Pool};
 use super::refusal::Refusal;
 use crate::causes::with_causes;
 use crate::credentials::{Authenticated, authenticated};
-use crate::kubeconfig::{self, ConnectError};
+use crate::kubeconfig::{self, ConnectError, Connector};
 use crate::metrics::Metrics;
 use crate::reload::{LoadError, Loader, Sources};
 
 /// For a response's head. kube-apiserver gives up on a request after 60 s.
 const RESPONSE_TIMEOUT: Duration = Duration::from_secs(120);
+const MOST_JSON_BYTES: usize = 256 << 20;
+const JSON: &str = "application/json";
+const METADATA_LIST: &str = "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1,application/json";
 const METADATA_ONLY: &str = "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1,application/json";
+
+/// How much of each object a list has.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Form {
+    Whole,
+    Metadata,
+}
 
 pub(crate) struct Upstream {
     host: HeaderValue,
@@ -61,7 +74,7 @@ impl Loader for UpstreamLoader {
                 .iter()
                 .chain(&config.auth_info.token_file.as_ref().map(PathBuf::from))
                 .for_each(|path| sources.note(path));
-            Upstream::new(&config)
+            Upstream::new(&config, kubeconfig::connector(&config)?)
         });
         upstream.map_err(|error| {
             let name =
@@ -82,11 +95,18 @@ impl Loader for UpstreamLoader {
 }
 
 impl Upstream {
-    fn new(config: &kube::Config) -> Result<Self, ConnectError> {
+    /// As kubectl would use a kubeconfig: through its proxy, and under the impersonation that it asks for.
+    pub(super) fn of_caller(config: &kube::Config) -> Result<Self, ConnectError> {
+        let mut upstream = Self::new(config, kubeconfig::connector_through(config.proxy_url.as_ref(), config)?)?;
+        upstream.client = BoxCloneSyncService::new(config.extra_headers_layer()?.layer(upstream.client));
+        Ok(upstream)
+    }
+
+    fn new(config: &kube::Config, connector: Connector) -> Result<Self, ConnectError> {
         let url = &config.cluster_url;
         let host = url.host().ok_or(ConnectError::Server)?;
         let host = url.port().map_or_else(|| host.to_owned(), |port| format!("{host}:{port}"));
-        let pool = Pool::new(url.clone(), kubeconfig::connector(config)?);
+        let pool = Pool::new(url.clone(), connector);
         Ok(Self {
             host: host.try_into().map_err(|_| ConnectError::Server)?,
             prefix: url.path().trim_end_matches('/').to_owned(),
@@ -98,8 +118,9 @@ impl Upstream {
         let inbound = permit.into_inbound();
         let is_long_running = inbound.is_long_running();
         let may_go_further = is_long_running && inbound.request.action.verb() != "watch";
-        let Inbound { method, target, headers, body, impersonation, .. } = inbound;
-        let sending = self.send(method, target, headers, impersonation, Either::Left(body));
+        let Inbound { method, target, mut headers, body, impersonation, .. } = inbound;
+        impersonation.add_to(&mut headers).map_err(Refusal::unreachable)?;
+        let sending = self.send(method, target, headers, body);
         let mut response = if is_long_running { sending.await? } else { within_time(sending).await? };
         // A proxied pod or a kubelet may say 401 for reasons of its own.
         if response.status() == StatusCode::UNAUTHORIZED && !may_go_further {
@@ -115,12 +136,35 @@ impl Upstream {
 
     /// Whether the caller can see an object at `path`. The gateway's own account can read nothing.
     pub(super) async fn shows(&self, path: &str, impersonation: Impersonation) -> Result<bool, Refusal> {
-        let headers = [(ACCEPT, METADATA_ONLY), (USER_AGENT, crate::USER_AGENT)]
-            .map(|(name, value)| (name, HeaderValue::from_static(value)));
-        let target = path.parse().map_err(unreachable)?;
-        let sending =
-            self.send(Method::GET, target, HeaderMap::from_iter(headers), impersonation, Either::Right(Empty::new()));
+        let sending = self.send_own(Method::GET, path, METADATA_ONLY, Some(impersonation), String::new());
         Ok(within_time(sending).await?.status() == StatusCode::OK)
+    }
+
+    /// Lists objects as the upstream's own account.
+    pub(super) async fn get(&self, target: &str, form: Form) -> Result<Value, Refusal> {
+        let accept = if form == Form::Metadata { METADATA_LIST } else { JSON };
+        within_time(async { answer(self.send_own(Method::GET, target, accept, None, String::new()).await?).await })
+            .await
+    }
+
+    /// Creates an object as the upstream's own account.
+    pub(super) async fn post(&self, path: &str, object: &Value) -> Result<Value, Refusal> {
+        within_time(async { answer(self.send_own(Method::POST, path, JSON, None, object.to_string()).await?).await })
+            .await
+    }
+
+    async fn send_own(
+        &self,
+        method: Method,
+        target: &str,
+        accept: &'static str,
+        impersonation: Option<Impersonation>,
+        body: String,
+    ) -> Result<Response<Incoming>, Refusal> {
+        let headers = [(ACCEPT, accept), (CONTENT_TYPE, JSON), (USER_AGENT, crate::USER_AGENT)];
+        let mut headers = HeaderMap::from_iter(headers.map(|(name, value)| (name, HeaderValue::from_static(value))));
+        impersonation.map(|it| it.add_to(&mut headers)).transpose().map_err(Refusal::unreachable)?;
+        self.send(method, target.parse().map_err(Refusal::unreachable)?, headers, Either::Right(body.into())).await
     }
 
     async fn send(
@@ -128,23 +172,32 @@ impl Upstream {
         method: Method,
         target: PathAndQuery,
         headers: HeaderMap,
-        impersonation: Impersonation,
         body: Body,
     ) -> Result<Response<Incoming>, Refusal> {
         let target = match self.prefix.as_str() {
             "" => target,
-            prefix => format!("{prefix}{target}").parse().map_err(unreachable)?,
+            prefix => format!("{prefix}{target}").parse().map_err(Refusal::unreachable)?,
         };
         let mut request = Request::new(body);
         (*request.method_mut(), *request.uri_mut(), *request.headers_mut()) = (method, target.into(), headers);
-        request.headers_mut().try_insert(HOST, self.host.clone()).map_err(unreachable)?;
-        impersonation.add_to(request.headers_mut()).map_err(unreachable)?;
+        request.headers_mut().try_insert(HOST, self.host.clone()).map_err(Refusal::unreachable)?;
         self.client.clone().oneshot(request).await.map_err(Refusal::Unreachable)
     }
 }
 
-fn unreachable(error: impl Into<BoxError>) -> Refusal {
-    Refusal::Unreachable(error.into())
+/// Reads a whole body as JSON.
+pub(super) async fn read_json(body: Incoming) -> Result<Value, BoxError> {
+    Ok(serde_json::from_slice(&Limited::new(body, MOST_JSON_BYTES).collect().await?.to_bytes())?)
+}
+
+async fn answer(response: Response<Incoming>) -> Result<Value, Refusal> {
+    let (status, body) = (response.status(), read_json(response.into_body()).await);
+    if status.is_success() {
+        return body.map_err(Refusal::Unreachable);
+    }
+    let details = body.unwrap_or_default();
+    let message = details.get("message").and_then(Value::as_str).unwrap_or("no reason was given");
+    Err(Refusal::Answered(status, keelgate_document::printable(message).into()))
 }
 
 async fn within_time<T>(sending: impl Future<Output = Result<T, Refusal>>) -> Result<T, Refusal> {

@@ -5,9 +5,7 @@ use std::time::Duration;
 use bytes::Bytes;
 use http::{Request, StatusCode, Uri, header};
 use http_body_util::{BodyExt, Empty, LengthLimitError, Limited};
-use hyper_rustls::HttpsConnector;
 use hyper_util::client::legacy::Client;
-use hyper_util::client::legacy::connect::HttpConnector;
 use hyper_util::rt::TokioExecutor;
 use keelgate_oidc::{Issuer, KeySet, KeySetError};
 use serde::Deserialize;
@@ -50,7 +48,7 @@ struct Document {
 pub(super) struct Discovery {
     issuer: Issuer,
     /// It speaks only HTTPS, so no redirect can lead to keys that anyone on the way could change.
-    client: Client<HttpsConnector<HttpConnector>, Empty<Bytes>>,
+    client: Client<kubeconfig::Connector, Empty<Bytes>>,
 }
 
 impl Discovery {

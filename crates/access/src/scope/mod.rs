@@ -1,0 +1,121 @@
+//! What a deploy scope lets through: one namespace, and whatever it was told to allow besides.
+//!
+//! Like a guard, it only subtracts. The cluster still authorizes whatever passes.
+
+mod allowance;
+mod created;
+mod sieve;
+
+use std::collections::BTreeSet;
+
+pub use allowance::{Allowance, AllowanceError};
+pub use created::created_name;
+pub use sieve::{Release, Sieve};
+
+use crate::request::{Action, ResourceAction, UrlAction};
+use crate::resources::Resources;
+
+/// The limits of one scope.
+#[derive(Debug, Clone)]
+pub struct Confinement {
+    /// The one namespace.
+    pub namespace: String,
+    /// The Helm release whose Secrets alone are within reach. None for all of the namespace's.
+    pub release: Option<String>,
+    /// What may be reached besides.
+    pub allowances: Vec<Allowance>,
+}
+
+/// How an action stands to a [`Confinement`].
+#[derive(Debug, PartialEq, Eq)]
+pub enum Ruling {
+    /// It may pass.
+    Inside,
+    /// It may pass for some objects only, and its target does not settle which it is about.
+    Partly(Sieve),
+    /// It may not, for this reason.
+    Outside(String),
+}
+
+impl Confinement {
+    /// Rules on an action.
+    pub fn rule(&self, action: &Action, known: &Resources) -> Ruling {
+        match action {
+            Action::Url(action) if is_discovery(action) => Ruling::Inside,
+            Action::Url(_) => Ruling::Outside("besides resources, a scope reaches only discovery".into()),
+            Action::Resource(action) => self.rule_on_objects(action, known),
+        }
+    }
+
+    fn rule_on_objects(&self, action: &ResourceAction, known: &Resources) -> Ruling {
+        let allowed = self.allowances.iter().filter(|allowance| allowance.covers_kind(action));
+        let names: BTreeSet<String> = allowed.map(|allowance| allowance.name.clone()).collect();
+        if is_self_review(action) || names.contains("") || names.contains(&action.name) {
+            return Ruling::Inside;
+        }
+        let ResourceAction { verb, group, resource, subresource, name, .. } = action;
+        // In any group, a path that ends at `namespaces/NAME` bears that name as its namespace.
+        let has_namespace = resource != "namespaces" && known.get(group, resource).is_none_or(|known| known.namespaced);
+        let is_within = has_namespace && action.namespace == self.namespace;
+        let is_reading = matches!(verb.as_str(), "get" | "list" | "watch");
+        let is_about_any = name.is_empty() && matches!(verb.as_str(), "list" | "watch" | "create");
+
+        match (group.as_str(), resource.as_str(), subresource.as_str()) {
+            ("", "namespaces", "" | "status") if is_reading && *name == self.namespace => Ruling::Inside,
+            ("", "namespaces", _) if *name == self.namespace => {
+                Ruling::Outside("a scope may read its Namespace object, but not change or delete it".into())
+            }
+            ("", "serviceaccounts", "token") if is_within => Ruling::Outside(
+                "that token would work outside the scope; start it with --allow serviceaccounts/token if that is meant"
+                    .into(),
+            ),
+            ("", "secrets", _) if is_within => self.rule_on_secrets(action, names),
+            _ if is_within => Ruling::Inside,
+            _ if is_about_any && !names.is_empty() => Ruling::Partly(Sieve { names, release: None }),
+            _ => Ruling::Outside(self.way_in(action, known)),
+        }
+    }
+
+    fn rule_on_secrets(&self, action: &ResourceAction, names: BTreeSet<String>) -> Ruling {
+        let Some(release) = &self.release else { return Ruling::Inside };
+        let sieve =
+            Sieve { names, release: Some(Release { name: release.clone(), namespace: self.namespace.clone() }) };
+        match action.verb.as_str() {
+            "list" | "watch" | "create" => Ruling::Partly(sieve),
+            _ if action.name.is_empty() => Ruling::Outside(sieve.reason()),
+            _ if sieve.passes_name(&action.name) => Ruling::Inside,
+            _ if !sieve.may_create(Some(&action.name)) => Ruling::Outside(sieve.reason()),
+            _ => Ruling::Partly(sieve),
+        }
+    }
+
+    fn way_in(&self, action: &ResourceAction, known: &Resources) -> String {
+        let confined = format!("this scope is confined to namespace {}", self.namespace);
+        let is_namespaced = known.get(&action.group, &action.resource).is_some_and(|known| known.namespaced);
+        if is_namespaced && action.namespace.is_empty() {
+            return confined;
+        }
+        let wanted = Allowance { verbs: Vec::new(), name: String::new(), ..Allowance::of(action) };
+        format!("{confined}; start it with --allow {wanted} if that is meant")
+    }
+}
+
+fn is_discovery(UrlAction { verb, path }: &UrlAction) -> bool {
+    let segments: Vec<&str> = path.trim_matches('/').split('/').collect();
+    let is_listed = matches!(
+        segments.as_slice(),
+        ["api" | "apis" | "version" | "healthz" | "livez" | "readyz"]
+            | ["api" | "apis", _]
+            | ["apis", _, _]
+            | ["openapi", ..]
+    );
+    is_listed && matches!(verb.as_str(), "get" | "head")
+}
+
+fn is_self_review(action: &ResourceAction) -> bool {
+    matches!(
+        (action.verb.as_str(), action.group.as_str(), action.resource.as_str()),
+        ("create", "authorization.k8s.io", "selfsubjectaccessreviews" | "selfsubjectrulesreviews")
+            | ("create", "authentication.k8s.io", "selfsubjectreviews")
+    )
+}

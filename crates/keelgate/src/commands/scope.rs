@@ -1,0 +1,193 @@
+//! `keelgate scope`
+
+use std::ffi::OsString;
+use std::io::{self, Write};
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::time::Duration;
+
+use keelgate_server::cluster::{ClusterChoice, Overrides};
+
+use crate::error::Error;
+use crate::helm::{self, Flags};
+use crate::live::ClusterArguments;
+use crate::output::{self, Exit};
+use crate::scope::arguments::{LimitArguments, name_of_namespace, name_of_object};
+use crate::scope::detached::{self, Description};
+use crate::scope::folder::Place;
+use crate::scope::{Plan, ScopeError, ci, environment, janitor};
+
+/// Confine Helm or kubectl to one namespace, for a limited time
+#[derive(clap::Args)]
+#[command(after_help = "Example:\n  keelgate scope run shop --release web -- helm upgrade --install web ./chart")]
+pub(crate) struct Arguments {
+    #[command(subcommand)]
+    verb: Verb,
+}
+
+#[derive(clap::Subcommand)]
+enum Verb {
+    /// Run a command in a new scope, and pass on its exit code
+    #[command(after_help = "Example:\n  keelgate scope run shop --release web -- helm upgrade --install web ./chart")]
+    Run {
+        #[command(flatten)]
+        scope: ScopeArguments,
+        /// The command and its arguments
+        #[arg(last = true, required = true)]
+        command: Vec<OsString>,
+    },
+    /// Open a shell in a new scope, which ends with it
+    #[command(after_help = "Example:\n  keelgate scope start shop --ttl 15m")]
+    Start(ScopeArguments),
+    /// Start a scope in the background, and export its variables to a job's later steps
+    #[command(after_help = "Example:\n  keelgate scope start-ci shop --release web")]
+    StartCi(ScopeArguments),
+    /// Print the variables of a scope that start-ci started
+    #[command(after_help = "Example:\n  eval \"$(keelgate scope env)\"")]
+    Env(Which),
+    /// End a scope that start-ci started
+    #[command(after_help = "Example:\n  keelgate scope stop")]
+    Stop(Which),
+    #[command(hide = true)]
+    Janitor { folder: PathBuf },
+}
+
+#[derive(clap::Args)]
+struct Which {
+    /// The scope's folder [default: $KEELGATE_SCOPE, or the scope that this job started here]
+    folder: Option<PathBuf>,
+}
+
+#[derive(clap::Args)]
+struct ScopeArguments {
+    /// The one namespace [default: $HELM_NAMESPACE]
+    #[arg(value_name = "NS", value_parser = name_of_namespace)]
+    namespace: Option<String>,
+
+    /// Reach only the Secrets of this Helm release
+    #[arg(long, value_name = "NAME", value_parser = name_of_object)]
+    release: Option<String>,
+
+    /// Forward as this account of the namespace, so that its RBAC holds too
+    #[arg(long, value_name = "NAME", value_parser = name_of_object)]
+    service_account: Option<String>,
+
+    #[command(flatten)]
+    limits: LimitArguments,
+
+    #[command(flatten)]
+    cluster: ClusterArguments,
+}
+
+impl ScopeArguments {
+    fn namespace(&self) -> Result<String, Error> {
+        let of_helm = || helm::variable("HELM_NAMESPACE").and_then(|name| name_of_namespace(&name).ok());
+        self.namespace.clone().or_else(of_helm).ok_or_else(|| Error::Usage("name the scope's namespace".into()))
+    }
+
+    fn plan(&self) -> Result<Plan, Error> {
+        let own = self.cluster.choice();
+        let cluster = ClusterChoice { context: own.context.or(helm::variable("HELM_KUBECONTEXT")), ..own };
+        // Helm hands its own flags to a plugin this way. Anywhere else they are left over from something else.
+        let mut overrides = helm::overrides(&Flags::default());
+        if helm::variable("HELM_PLUGIN_NAME").is_none() && std::mem::take(&mut overrides) != Overrides::default() {
+            output::warning("the scope uses the kubeconfig, and neither uses nor passes on the HELM_KUBE* variables");
+        }
+        let plan = self.limits.plan(self.namespace()?, self.release.clone(), cluster, overrides)?;
+        Ok(Plan { service_account: self.service_account.clone(), ..plan })
+    }
+}
+
+/// Gives the exit code, which may be a child's.
+pub(crate) fn run(arguments: &Arguments) -> Result<u8, Error> {
+    let exit = match &arguments.verb {
+        Verb::Run { scope, command } => return run_command(scope.plan()?, command),
+        Verb::Start(scope) => return open_shell(scope.plan()?),
+        Verb::StartCi(scope) => start_ci(scope)?,
+        Verb::Env(which) => print_variables(which)?,
+        Verb::Stop(which) => stop(which)?,
+        Verb::Janitor { folder } => {
+            janitor::clean_up_after_parent(&Place::at(folder)?);
+            Exit::Clean
+        }
+    };
+    Ok(exit as u8)
+}
+
+fn run_command(plan: Plan, words: &[OsString]) -> Result<u8, Error> {
+    let (program, words) = words.split_first().ok_or_else(|| Error::Usage("give a command after --".into()))?;
+    if let Some(timeout) = helm_timeout(Path::new(program), words) {
+        plan.outlasts(timeout)?;
+    }
+    let mut command = Command::new(program);
+    command.args(words);
+    plan.run(command)
+}
+
+/// The `--timeout` of a command that is Helm. One that cannot be read is for Helm to refuse.
+fn helm_timeout(program: &Path, words: &[OsString]) -> Option<Duration> {
+    program.file_name()?.to_str().filter(|name| name.trim_end_matches(['3', '4']) == "helm")?;
+    let words: Vec<String> = words.iter().map(|word| word.to_string_lossy().into_owned()).collect();
+    let at = words.iter().rposition(|word| word == "--timeout" || word.starts_with("--timeout="))?;
+    let length = if words.get(at)? == "--timeout" { 2 } else { 1 };
+    Flags::parse(words.get(at..at + length)?).ok()?.timeout().ok()
+}
+
+fn open_shell(plan: Plan) -> Result<u8, Error> {
+    output::note(format_args!("This shell is {}. `exit` ends the scope.", plan.describe()));
+    plan.run(Command::new(helm::variable("SHELL").unwrap_or("/bin/sh".into())))
+}
+
+fn start_ci(scope: &ScopeArguments) -> Result<Exit, Error> {
+    let plan = scope.plan()?;
+    if let Some(place) = detached::own_place()? {
+        return detached::keep(plan, place);
+    }
+    let Some(started) = detached::start(&plan.confinement.namespace)? else { return Ok(Exit::Error) };
+    let out = &mut io::stdout();
+    let exported = match ci::System::current() {
+        Some(system) => system.mask(&started.token, out).and_then(|()| system.export(&started.variables, out)),
+        None => out.write_all(environment::shell_lines(&started.variables).as_bytes()),
+    };
+    // Later steps would run with the real credentials, so nothing may look as if it had worked.
+    exported.inspect_err(|_| _ = detached::stop(&started.place))?;
+    output::note(format_args!(
+        "Started a scope {}. To use it in this shell: eval \"$(keelgate scope env)\"",
+        plan.describe()
+    ));
+    Ok(Exit::Clean)
+}
+
+fn print_variables(which: &Which) -> Result<Exit, Error> {
+    let found = detached::find(which.folder.as_deref()).and_then(|place| {
+        let none = || {
+            ScopeError::NotFound("no scope was started here, or it has ended: run `keelgate scope start-ci NS`".into())
+        };
+        detached::variables_of(&place.ok_or_else(none)?)
+    });
+    // `eval "$(...)"` ignores a failure, and would leave the real credentials in use.
+    let dead_end = vec![("KUBECONFIG".to_owned(), "/dev/null/no-scope".to_owned())];
+    let lines =
+        found.as_ref().map_or_else(|_| environment::shell_lines(&dead_end) + "false\n", environment::shell_lines);
+    io::stdout().write_all(lines.as_bytes())?;
+    Ok(found.map(|_| Exit::Clean)?)
+}
+
+fn stop(which: &Which) -> Result<Exit, Error> {
+    let Some(place) = detached::find(which.folder.as_deref())? else {
+        output::note("No scope that was started here is running.");
+        return Ok(Exit::Clean);
+    };
+    let description = Description::of(&place);
+    let messages = detached::stop(&place)?;
+    let is_exported = helm::variable(environment::SCOPE_VARIABLE).is_some_and(|path| Path::new(&path) == place.path());
+    if let (Some(system), Some(description), true) = (ci::System::current(), description, is_exported) {
+        system.export(&description.replaced, &mut io::stdout())?;
+    }
+    let Some(messages) = messages else {
+        output::note("The scope had ended already.");
+        return Ok(Exit::Clean);
+    };
+    output::note(format_args!("{messages}Stopped the scope."));
+    Ok(if messages.lines().any(|line| line.starts_with("error: ")) { Exit::Error } else { Exit::Clean })
+}

@@ -1,0 +1,91 @@
+//! A second process, which cleans up after a `run` that is killed outright.
+//!
+//! It reads a pipe that only `run` holds open, and so learns of its death however that comes.
+
+use std::io::{self, Write};
+use std::os::unix::process::CommandExt;
+use std::process::{Child, Command, Stdio};
+use std::time::Duration;
+
+use rustix::process::{self, Pid, Signal};
+
+use super::ScopeError;
+use super::folder::{Folder, Place};
+
+/// The scope's port is closed by then, so the command has nothing to finish but its own tidying.
+const GRACE: Duration = Duration::from_secs(1);
+
+/// The command, or its whole process group if it leads one.
+#[derive(Clone, Copy)]
+pub(super) struct Target {
+    pub(super) pid: Pid,
+    pub(super) leads_group: bool,
+}
+
+impl Target {
+    /// Whether anything was there to get it.
+    pub(super) fn send(self, signal: Signal) -> bool {
+        if self.leads_group {
+            process::kill_process_group(self.pid, signal)
+        } else {
+            process::kill_process(self.pid, signal)
+        }
+        .is_ok()
+    }
+
+    fn is_there(self) -> bool {
+        if self.leads_group { process::test_kill_process_group(self.pid) } else { process::test_kill_process(self.pid) }
+            .is_ok()
+    }
+}
+
+/// Dismissed when it is dropped.
+pub(super) struct Janitor(Child);
+
+impl Janitor {
+    pub(super) fn start(folder: &Folder) -> Result<Self, ScopeError> {
+        let spawn = || {
+            let mut command = Command::new(std::env::current_exe()?);
+            command.arg0("keelgate").args(["scope", "janitor"]).arg(folder.place.path());
+            // In a group of its own, so that whatever kills `run`'s group spares it.
+            command.process_group(0).stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::null()).spawn()
+        };
+        spawn().map(Self).map_err(|error| ScopeError::Spawn("a second copy of this program".into(), error))
+    }
+
+    /// Names it as `kill` does: a group by its negative.
+    pub(super) fn watch(&mut self, target: Target) {
+        let line = format!("{}{}\n", if target.leads_group { "-" } else { "" }, target.pid.as_raw_nonzero());
+        self.0.stdin.iter_mut().for_each(|pipe| _ = pipe.write_all(line.as_bytes()));
+    }
+}
+
+impl Drop for Janitor {
+    fn drop(&mut self) {
+        let _ = self.0.kill();
+        let _ = self.0.wait();
+    }
+}
+
+/// The janitor's whole life.
+pub(crate) fn clean_up_after_parent(place: &Place) {
+    let told = io::read_to_string(io::stdin()).unwrap_or_default();
+    let target = told.trim().parse::<i32>().ok().and_then(|number| {
+        Some(Target {
+            pid: Pid::from_raw(number.checked_abs()?).filter(|pid| !pid.is_init())?,
+            leads_group: number < 0,
+        })
+    });
+    place.remove();
+    let Some(target) = target.filter(|target| target.send(Signal::TERM)) else { return };
+    // In steps, so that no signal goes to an ID that has since been given to another process.
+    let is_still_there = (0..GRACE.div_duration_f32(super::POLL_INTERVAL) as u32).all(|_| {
+        std::thread::sleep(super::POLL_INTERVAL);
+        target.is_there()
+    });
+    if is_still_there {
+        target.send(Signal::KILL);
+    }
+    // A client that was writing its cache may have made the folder again.
+    place.remove();
+}

@@ -1,0 +1,146 @@
+//! A deploy scope as a process: its files, its child, and its end.
+//!
+//! No process is ever found by name or by a stored ID. A scope ends when its kubeconfig is deleted, and is known to be
+//! alive by a lock that the system releases with it.
+
+pub(crate) mod arguments;
+mod child;
+pub(crate) mod ci;
+pub(crate) mod detached;
+pub(crate) mod environment;
+pub(crate) mod folder;
+pub(crate) mod janitor;
+mod record;
+mod signals;
+
+use std::io;
+use std::path::PathBuf;
+use std::process::Command;
+use std::time::{Duration, SystemTime};
+
+use base64::prelude::{BASE64_STANDARD, Engine};
+use folder::Folder;
+use keelgate_access::scope::Confinement;
+use keelgate_files::Readers;
+use keelgate_server::cluster::{ClusterChoice, Overrides};
+use keelgate_server::scope::{Scope, Settings};
+use serde_json::json;
+
+use crate::error::Error;
+use crate::{certificates, output};
+
+/// How soon a scope notices that it has been stopped.
+const POLL_INTERVAL: Duration = Duration::from_millis(50);
+
+#[derive(Debug, thiserror::Error)]
+pub(crate) enum ScopeError {
+    #[error("cannot keep the scope's files in {0}")]
+    Files(PathBuf, #[source] io::Error),
+    #[error("cannot run {0}")]
+    Spawn(String, #[source] io::Error),
+    #[error("{0} is not the folder of one of your scopes")]
+    Foreign(PathBuf),
+    #[error("{0}")]
+    NotFound(String),
+    #[error("the scope has not ended after {0:?}, though its kubeconfig is gone")]
+    Stuck(Duration),
+}
+
+impl From<ScopeError> for Error {
+    fn from(error: ScopeError) -> Self {
+        Self::command(error)
+    }
+}
+
+/// All that the user says about a scope.
+pub(crate) struct Plan {
+    pub(crate) cluster: ClusterChoice,
+    pub(crate) overrides: Overrides,
+    pub(crate) confinement: Confinement,
+    pub(crate) service_account: Option<String>,
+    pub(crate) policies: Vec<PathBuf>,
+    pub(crate) ttl: Duration,
+    pub(crate) record: Option<PathBuf>,
+}
+
+/// Why a scope ends before its command does.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum End {
+    Stopped,
+    TimeLimit,
+}
+
+/// A scope that serves, and has its kubeconfig written.
+struct Open {
+    plan: Plan,
+    server: Scope,
+    folder: Folder,
+    ends: SystemTime,
+}
+
+impl Plan {
+    /// Runs a command in a new scope, and gives its exit code.
+    pub(crate) fn run(self, command: Command) -> Result<u8, Error> {
+        let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().map_err(Error::Runtime)?;
+        let folder = Folder::create()?;
+        let janitor = janitor::Janitor::start(&folder)?;
+        child::supervise(&runtime, self.open(folder)?, janitor, command)
+    }
+
+    fn open(self, folder: Folder) -> Result<Open, Error> {
+        self.record.as_deref().map(record::check_writable).transpose()?;
+        let ends = SystemTime::now() + self.ttl;
+        let issued = certificates::for_server("keelgate scope", vec!["127.0.0.1".into()])?;
+        let server = Scope::start(Settings {
+            cluster: self.cluster.clone(),
+            overrides: self.overrides.clone(),
+            confinement: self.confinement.clone(),
+            service_account: self.service_account.clone(),
+            policies: self.policies.clone(),
+            ends,
+            records: self.record.is_some(),
+            certificate: issued.certificate,
+            key: issued.key,
+        })
+        .map_err(Error::command)?;
+        let (name, namespace) = ("keelgate-scope", &self.confinement.namespace);
+        let cluster = json!({
+            "server": format!("https://{}", server.address),
+            "certificate-authority-data": BASE64_STANDARD.encode(issued.authority),
+        });
+        let kubeconfig = json!({
+            "apiVersion": "v1",
+            "kind": "Config",
+            "current-context": name,
+            "contexts": [{"name": name, "context": {"cluster": name, "user": name, "namespace": namespace}}],
+            "clusters": [{"name": name, "cluster": cluster}],
+            "users": [{"name": name, "user": {"token": server.token}}],
+        });
+        keelgate_files::replace(&folder.place.kubeconfig(), &format!("{kubeconfig:#}\n"), Readers::Owner)?;
+        Ok(Open { plan: self, server, folder, ends })
+    }
+}
+
+impl Open {
+    /// Waits until it is stopped, or has only `margin` left. By the wall clock, which goes on while a machine sleeps.
+    async fn end(&self, margin: Duration) -> End {
+        loop {
+            if !self.folder.place.kubeconfig().exists() {
+                return End::Stopped;
+            }
+            if SystemTime::now() + margin >= self.ends {
+                return End::TimeLimit;
+            }
+            tokio::time::sleep(POLL_INTERVAL).await;
+        }
+    }
+
+    /// Closes the port, writes the record, and removes the files, in that order: `stop` waits for the last.
+    fn close(self, tells_refusals: bool) -> Result<(), Error> {
+        let usage = self.server.close();
+        usage.refused.iter().filter(|_| tells_refusals).for_each(|refusal| {
+            output::note(format_args!("note: {}", keelgate_document::printable(refusal)));
+        });
+        self.plan.record.as_ref().map_or(Ok(()), |path| record::write(path, &self.plan, &usage))
+    }
+}

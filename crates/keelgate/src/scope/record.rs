@@ -1,0 +1,53 @@
+//! Writes the RBAC that a run used.
+
+use std::path::Path;
+
+use keelgate_access::rbac::{ObjectName, Subject};
+use keelgate_analysis::chart::{Manifest, Needs, Options, Release, Right, rbac_yaml};
+use keelgate_files::Readers;
+use keelgate_server::scope::Usage;
+
+use super::{Plan, ScopeError};
+use crate::error::Error;
+use crate::output;
+
+/// Finds out before the run what would otherwise lose its record.
+pub(super) fn check_writable(path: &Path) -> Result<(), Error> {
+    if path.is_dir() {
+        return Err(Error::Usage(format!("--record takes a file, and {} is a folder", path.display())));
+    }
+    let folder = path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."));
+    let is_special = path.metadata().is_ok_and(|found| !found.is_file());
+    let tried = if is_special { Ok(()) } else { tempfile::tempfile_in(folder).map(drop) };
+    Ok(tried.map_err(|error| ScopeError::Files(folder.to_owned(), error))?)
+}
+
+pub(super) fn write(path: &Path, plan: &Plan, usage: &Usage) -> Result<(), Error> {
+    let namespace = &plan.confinement.namespace;
+    let name = format!("{}-deployer", plan.confinement.release.as_ref().unwrap_or(namespace));
+    // Everyone may ask about themselves.
+    let asked = usage.used.iter().filter(|action| !action.resource.starts_with("selfsubject")).map(Right::from);
+    let grants = grants(usage, namespace);
+    grants.aggregated_roles().for_each(|grant| {
+        output::warning(format_args!("the record cannot cover {}: an aggregation rule takes `escalate`", grant.object));
+    });
+    let subject = plan
+        .service_account
+        .clone()
+        .map(|name| Subject::ServiceAccount(ObjectName { namespace: namespace.clone(), name }));
+    let rbac = rbac_yaml(asked.chain(grants.rights()), &name, subject.as_ref());
+    let text = format!("# The rights that one run used. An upgrade, a rollback or other values may need more.\n{rbac}");
+    Ok(keelgate_files::replace(path, &text, Readers::Anyone)?)
+}
+
+/// Whoever writes a role or a binding must hold what it grants, which no request shows.
+fn grants(usage: &Usage, namespace: &str) -> Needs {
+    let mut manifest = Manifest::default();
+    for object in &usage.granted {
+        if let Err(problem) = manifest.add("", &object.to_string()) {
+            output::warning(format_args!("the record lacks what a role grants: {problem}"));
+        }
+    }
+    let release = Release { name: "", namespace, options: Options::default(), manifest: &manifest, previous: &[] };
+    Needs { grants: release.needs(&[]).grants, ..Needs::default() }
+}

@@ -1,0 +1,155 @@
+//! Applies a [`Confinement`] to requests, looking at an object where its URL is not enough.
+
+use std::collections::BTreeSet;
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
+use http::Response;
+use http::header::{CONTENT_ENCODING, CONTENT_LENGTH, CONTENT_TYPE};
+use http_body_util::{BodyExt, Either, Full, Limited};
+use hyper::body::Incoming;
+use keelgate_access::scope::{Confinement, Release, Ruling, Sieve, created_name};
+use keelgate_access::{Action, Request, Resources};
+use keelgate_analysis::release_record::hook_secrets;
+use serde_json::Value;
+
+use super::sift::Sifting;
+use super::usage::Usage;
+use crate::gateway::body::ResponseBody;
+use crate::gateway::inbound::Inbound;
+use crate::gateway::refusal::Refusal;
+use crate::gateway::upstream::{Form, Upstream, read_json};
+
+/// kube-apiserver's own limit.
+const MOST_OBJECT_BYTES: usize = 3 << 20;
+
+pub(crate) struct Confiner {
+    confinement: Confinement,
+    usage: Mutex<Usage>,
+}
+
+impl Confiner {
+    pub(super) fn new(confinement: Confinement, records: bool) -> Self {
+        Self { confinement, usage: Mutex::new(Usage::new(records)) }
+    }
+
+    pub(in crate::gateway) fn usage(&self) -> MutexGuard<'_, Usage> {
+        self.usage.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    pub(super) fn take_usage(&self) -> Usage {
+        std::mem::take(&mut self.usage())
+    }
+
+    /// Refuses what is outside. For a list or watch of which only a part is inside, says how to sift the response.
+    pub(in crate::gateway) async fn admit(
+        &self,
+        inbound: &mut Inbound,
+        known: &Resources,
+        upstream: &Upstream,
+    ) -> Result<Option<Sifting>, Refusal> {
+        let request = std::sync::Arc::clone(&inbound.request);
+        if self.usage().wants_answer_to(&request) {
+            inbound.ask_for_json();
+        }
+        let (sieve, action) = match (self.confinement.rule(&request.action, known), &request.action) {
+            (Ruling::Inside, _) => return Ok(None),
+            (Ruling::Outside(reason), _) => return Err(Refusal::Outside(reason)),
+            (Ruling::Partly(sieve), Action::Url(_)) => return Err(Refusal::Outside(sieve.reason())),
+            (Ruling::Partly(sieve), Action::Resource(action)) => (sieve, action),
+        };
+        let passes = match action.verb.as_str() {
+            "list" | "watch" => return Sifting::prepare(inbound, sieve, upstream).await.map(Some),
+            "create" if action.name.is_empty() => sieve.may_create(name_in_body(inbound).await?.as_deref()),
+            _ => passes_as_stored(&sieve, &action.name, upstream).await?,
+        };
+        if passes { Ok(None) } else { Err(Refusal::Outside(sieve.reason())) }
+    }
+
+    /// Takes note of the cluster's answer, and leaves out of it what is outside the scope.
+    pub(in crate::gateway) async fn pass_back(
+        &self,
+        request: &Request,
+        response: Response<Incoming>,
+        sifting: Option<Sifting>,
+        upstream: &Upstream,
+    ) -> Result<Response<ResponseBody>, Refusal> {
+        let wants_answer = self.usage().wants_answer_to(request);
+        match sifting {
+            _ if !response.status().is_success() => Ok(response.map(ResponseBody::from)),
+            Some(sifting) => sifting.apply(response, upstream).await,
+            None if wants_answer => {
+                let (mut head, body) = response.into_parts();
+                let written = read_json(body).await.map_err(Refusal::Unreachable)?;
+                head.headers.remove(CONTENT_LENGTH);
+                let body = Full::from(written.to_string());
+                self.usage().note_grant(written);
+                Ok(Response::from_parts(head, body.into()))
+            }
+            None => Ok(response.map(ResponseBody::from)),
+        }
+    }
+
+    /// Why `kubectl auth can-i` should say no, if it should.
+    pub(in crate::gateway) async fn objection(
+        &self,
+        action: &Action,
+        known: &Resources,
+        upstream: &Upstream,
+    ) -> Result<Option<String>, Refusal> {
+        Ok(match (self.confinement.rule(action, known), action) {
+            (Ruling::Outside(reason), _) => Some(reason),
+            (Ruling::Partly(sieve), Action::Resource(action)) if !action.name.is_empty() => {
+                (!passes_as_stored(&sieve, &action.name, upstream).await?).then(|| sieve.reason())
+            }
+            _ => None,
+        })
+    }
+}
+
+/// Reads the body, and puts it back. None for a name that the server makes up.
+async fn name_in_body(inbound: &mut Inbound) -> Result<Option<String>, Refusal> {
+    let unreadable =
+        || Refusal::Outside("the scope must know the new object's name: send it as JSON or protobuf".into());
+    let body = std::mem::replace(&mut inbound.body, Either::Right(Full::default()));
+    let body = Limited::new(body, MOST_OBJECT_BYTES).collect().await.map_err(|_| Refusal::TooLarge)?.to_bytes();
+    let content_type =
+        inbound.headers.get(CONTENT_TYPE).map_or(Ok(""), |value| value.to_str()).map_err(|_| unreadable())?;
+    let name = created_name(content_type, &body).filter(|_| !inbound.headers.contains_key(CONTENT_ENCODING));
+    inbound.body = Either::Right(Full::new(body));
+    Ok(Some(name.ok_or_else(unreadable)?).filter(|name| !name.is_empty()))
+}
+
+/// A Secret that does not exist passes: Helm asks for each before it creates it.
+async fn passes_as_stored(sieve: &Sieve, name: &str, upstream: &Upstream) -> Result<bool, Refusal> {
+    let Some(release) = sieve.release() else { return Ok(false) };
+    // A list, since whoever runs Helm may list Secrets, and may lack `get` on this one.
+    let escaped = name.replace('\\', r"\\").replace(',', r"\,").replace('=', r"\=");
+    let found =
+        secrets(release, ("fieldSelector", &format!("metadata.name={escaped}")), Form::Metadata, upstream).await?;
+    let hooks = hooks_if(found.iter().any(Sieve::is_hook), sieve, upstream).await?;
+    Ok(found.iter().all(|secret| sieve.passes(secret, &hooks)))
+}
+
+/// The names of the Secrets that the release's records have as hooks. Reading those is costly, and seldom needed.
+pub(super) async fn hooks_if(is_needed: bool, sieve: &Sieve, upstream: &Upstream) -> Result<BTreeSet<String>, Refusal> {
+    let Some(release) = sieve.release().filter(|_| is_needed) else { return Ok(BTreeSet::new()) };
+    let records =
+        secrets(release, ("labelSelector", &format!("owner=helm,name={}", release.name)), Form::Whole, upstream)
+            .await?;
+    Ok(records.iter().flat_map(hook_secrets).collect())
+}
+
+async fn secrets(
+    release: &Release,
+    selector: (&str, &str),
+    form: Form,
+    upstream: &Upstream,
+) -> Result<Vec<Value>, Refusal> {
+    let query = form_urlencoded::Serializer::new(String::new()).append_pair(selector.0, selector.1).finish();
+    let path = format!("/api/v1/namespaces/{}/secrets?{query}", release.namespace);
+    match upstream.get(&path, form).await?.get_mut("items").map(Value::take) {
+        Some(Value::Array(items)) => Ok(items),
+        Some(Value::Null) => Ok(Vec::new()),
+        _ => Err(Refusal::Unreachable("the answer is no list".into())),
+    }
+}

@@ -1,0 +1,70 @@
+//! What passed through a scope, and what was refused.
+
+use std::collections::{BTreeSet, HashSet};
+
+use http::StatusCode;
+use keelgate_access::{Action, Request, ResourceAction};
+use serde_json::Value;
+
+/// Past this many different actions, the names of further objects are not kept.
+const MOST_NAMED: usize = 10_000;
+const MOST_REFUSALS: usize = 20;
+
+/// What a scope saw.
+#[derive(Debug, Default)]
+pub struct Usage {
+    records: bool,
+    /// Each action that the cluster authorized, if the scope was asked to keep them.
+    pub used: HashSet<ResourceAction>,
+    /// Each version of a role or binding that was written, likewise.
+    pub granted: HashSet<Value>,
+    /// The first refusals, as text. Helm keeps quiet about some.
+    pub refused: BTreeSet<String>,
+}
+
+impl Usage {
+    pub(super) fn new(records: bool) -> Self {
+        Self { records, ..Self::default() }
+    }
+
+    /// Whether the request writes a role or a binding, whose content takes rights that no request shows.
+    pub(super) fn wants_answer_to(&self, request: &Request) -> bool {
+        let Action::Resource(ResourceAction { verb, group, .. }) = &request.action else { return false };
+        self.records && group == "rbac.authorization.k8s.io" && matches!(verb.as_str(), "create" | "update" | "patch")
+    }
+
+    pub(super) fn note_grant(&mut self, mut written: Value) {
+        // The rest changes with every write.
+        if let Some(metadata) = written.get_mut("metadata").and_then(Value::as_object_mut) {
+            metadata.retain(|key, _| matches!(key.as_str(), "name" | "namespace"));
+        }
+        self.granted.insert(written);
+    }
+
+    pub(in crate::gateway) fn note_refusal(&mut self, request: &Request, by: &str) {
+        if self.refused.len() < MOST_REFUSALS {
+            self.refused.insert(format!("{by} refused to {}", request.action));
+        }
+    }
+
+    pub(in crate::gateway) fn note_answer(&mut self, request: &Request, status: StatusCode) {
+        if status == StatusCode::FORBIDDEN {
+            return self.note_refusal(request, "the cluster");
+        }
+        if !self.records || status == StatusCode::UNAUTHORIZED {
+            return;
+        }
+        // A PUT or an apply that creates is checked as `create` too.
+        let also = if status == StatusCode::CREATED { request.as_create() } else { request.implied() };
+        for request in also.iter().chain([request]) {
+            let Action::Resource(action) = &request.action else { continue };
+            let name = if self.used.len() < MOST_NAMED { action.name.clone() } else { String::new() };
+            self.used.insert(ResourceAction {
+                name,
+                field_selector: Vec::new(),
+                label_selector: Vec::new(),
+                ..action.clone()
+            });
+        }
+    }
+}
