@@ -64,6 +64,21 @@ impl Reader {
         Field { reader: self, repeats, node: Some(node), line: node.line, origin: Origin::File, path: Path::Root }
     }
 
+    /// Records an error that is about more than one field.
+    pub fn refuse(&self, problem: Problem) {
+        self.errors.borrow_mut().push(problem);
+    }
+
+    /// Records such a warning.
+    pub fn warn(&self, problem: Problem) {
+        self.warnings.borrow_mut().push(problem);
+    }
+
+    /// How many errors there are so far.
+    pub fn error_count(&self) -> usize {
+        self.errors.borrow().len()
+    }
+
     /// The errors and the warnings, each in the order of their lines.
     pub fn finish(self) -> (Vec<Problem>, Vec<Problem>) {
         let sorted = |problems: RefCell<Vec<Problem>>| {
@@ -161,12 +176,17 @@ impl<'a> Field<'a> {
 
     /// Records an error, worded as by [`Self::problem`].
     pub fn refuse(&self, message: impl fmt::Display, fix: impl Into<String>) {
-        self.reader.errors.borrow_mut().push(self.problem(message, fix));
+        self.reader.refuse(self.problem(message, fix));
     }
 
     /// Records a warning, worded like an error.
     pub fn warn(&self, message: impl fmt::Display, fix: impl Into<String>) {
-        self.reader.warnings.borrow_mut().push(self.problem(message, fix));
+        self.reader.warn(self.problem(message, fix));
+    }
+
+    /// The reader that collects its problems.
+    pub fn reader(&self) -> &'a Reader {
+        self.reader
     }
 
     /// The field under `key`.

@@ -1,9 +1,11 @@
-//! AWS IAM as Keelgate needs it: ARNs, login tokens, STS's replies and identity mapping. No I/O, and no clock.
+//! AWS IAM as Keelgate needs it: ARNs, login tokens, identity mapping, policies and tenants. No I/O, and no clock.
 
 mod arn;
 mod caller;
 pub mod mapping;
 mod partition;
+pub mod policy;
+pub mod tenants;
 pub mod token;
 
 pub use arn::{Arn, ArnError, Principal};

@@ -27,6 +27,9 @@ pub(super) fn write(path: &Path, plan: &Plan, usage: &Usage) -> Result<(), Error
     let name = format!("{}-deployer", plan.confinement.release.as_ref().unwrap_or(namespace));
     // Everyone may ask about themselves.
     let asked = usage.used.iter().filter(|action| !action.resource.starts_with("selfsubject")).map(Right::from);
+    // Where a server cannot stream a list, the same client lists before it watches.
+    let listed =
+        asked.clone().filter(|right| right.verb == "watch").map(|right| Right { verb: "list".into(), ..right });
     let grants = grants(usage, namespace);
     grants.aggregated_roles().for_each(|grant| {
         output::warning(format_args!("the record cannot cover {}: an aggregation rule takes `escalate`", grant.object));
@@ -35,7 +38,7 @@ pub(super) fn write(path: &Path, plan: &Plan, usage: &Usage) -> Result<(), Error
         .service_account
         .clone()
         .map(|name| Subject::ServiceAccount(ObjectName { namespace: namespace.clone(), name }));
-    let rbac = rbac_yaml(asked.chain(grants.rights()), &name, subject.as_ref());
+    let rbac = rbac_yaml(asked.chain(listed).chain(grants.rights()), &name, subject.as_ref());
     let text = format!("# The rights that one run used. An upgrade, a rollback or other values may need more.\n{rbac}");
     Ok(keelgate_files::replace(path, &text, Readers::Anyone)?)
 }

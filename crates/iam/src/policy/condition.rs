@@ -1,0 +1,162 @@
+//! One key under one operator of a statement's `Condition`.
+
+use std::cmp::Ordering;
+use std::net::IpAddr;
+
+use super::context::{Context, Fact};
+use super::pattern::{Pattern, Token};
+use super::{Statement, Truth};
+
+/// One test, which holds if the key's value fits any of the values, or under a negated operator none.
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Condition {
+    /// Such as `ForAnyValue:StringLikeIfExists`.
+    pub operator: String,
+    /// As written.
+    pub key: String,
+    /// As written.
+    pub values: Vec<String>,
+}
+
+#[derive(Clone, Copy)]
+enum Comparison {
+    Equal,
+    EqualIgnoringCase,
+    Like,
+    Arn,
+    Number(fn(Ordering) -> bool),
+    Date(fn(Ordering) -> bool),
+    Address,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Quantifier {
+    Single,
+    All,
+    Any,
+}
+
+struct Operator {
+    comparison: Comparison,
+    is_negated: bool,
+    quantifier: Quantifier,
+    if_exists: bool,
+}
+
+impl Operator {
+    fn parse(name: &str) -> Option<Self> {
+        let (quantifier, name) = match name.split_once(':') {
+            Some(("ForAllValues", name)) => (Quantifier::All, name),
+            Some(("ForAnyValue", name)) => (Quantifier::Any, name),
+            Some(_) => return None,
+            None => (Quantifier::Single, name),
+        };
+        let (name, if_exists) = name.strip_suffix("IfExists").map_or((name, false), |name| (name, true));
+        let ordering = |name: &str| match name {
+            "Equals" | "NotEquals" => Some(Ordering::is_eq as fn(Ordering) -> bool),
+            "LessThan" => Some(Ordering::is_lt as _),
+            "LessThanEquals" => Some(Ordering::is_le as _),
+            "GreaterThan" => Some(Ordering::is_gt as _),
+            "GreaterThanEquals" => Some(Ordering::is_ge as _),
+            _ => None,
+        };
+        let comparison = match name {
+            "StringEquals" | "StringNotEquals" | "BinaryEquals" => Comparison::Equal,
+            "StringEqualsIgnoreCase" | "StringNotEqualsIgnoreCase" | "Bool" => Comparison::EqualIgnoringCase,
+            "StringLike" | "StringNotLike" => Comparison::Like,
+            "ArnEquals" | "ArnLike" | "ArnNotEquals" | "ArnNotLike" => Comparison::Arn,
+            "IpAddress" | "NotIpAddress" => Comparison::Address,
+            _ => match name.strip_prefix("Numeric") {
+                Some(rest) => Comparison::Number(ordering(rest)?),
+                None => Comparison::Date(ordering(name.strip_prefix("Date")?)?),
+            },
+        };
+        Some(Self { comparison, is_negated: name.contains("Not"), quantifier, if_exists })
+    }
+}
+
+impl Condition {
+    /// Whether IAM has its operator.
+    pub fn has_known_operator(&self) -> bool {
+        self.operator == "Null" || Operator::parse(&self.operator).is_some()
+    }
+
+    /// Whether its operator reads `*` and `?` as wildcards.
+    pub fn has_wildcards(&self) -> bool {
+        Operator::parse(&self.operator).is_some_and(|it| matches!(it.comparison, Comparison::Like | Comparison::Arn))
+    }
+
+    /// Whether it holds for a request.
+    pub fn holds(&self, statement: &Statement, context: &Context) -> Truth {
+        let given = match context.get(&self.key) {
+            Fact::Unknown => return Truth::Unknown,
+            Fact::Absent => &[],
+            Fact::Is(given) => given,
+        };
+        if self.operator == "Null" {
+            return self.values.iter().any(|value| value.eq_ignore_ascii_case(&given.is_empty().to_string())).into();
+        }
+        let Some(Operator { comparison, is_negated, quantifier, if_exists }) = Operator::parse(&self.operator) else {
+            return Truth::Unknown;
+        };
+        let fits = |given: &String| {
+            let is_listed =
+                Truth::any(self.values.iter().map(|value| compare(comparison, given, value, statement, context)));
+            if is_negated { !is_listed } else { is_listed }
+        };
+        match (given, quantifier) {
+            ([], _) if if_exists => Truth::Yes,
+            (_, Quantifier::All) => Truth::all(given.iter().map(fits)),
+            (_, Quantifier::Any) => Truth::any(given.iter().map(fits)),
+            ([], Quantifier::Single) => is_negated.into(),
+            ([given], Quantifier::Single) => fits(given),
+            // AWS does not say what several values make of an operator for one.
+            (_, Quantifier::Single) => Truth::Unknown,
+        }
+    }
+}
+
+fn compare(comparison: Comparison, given: &str, value: &str, statement: &Statement, context: &Context) -> Truth {
+    let filled = |has_wildcards| Pattern::filled(value, has_wildcards, statement, context);
+    let known = |result: Option<bool>| result.map_or(Truth::Unknown, Truth::from);
+    match comparison {
+        Comparison::Equal => filled(false).judge(given),
+        Comparison::EqualIgnoringCase => filled(false).lowercase().judge(&given.to_lowercase()),
+        Comparison::Like => filled(true).judge(given),
+        Comparison::Arn => arn_is_like(&filled(true), given),
+        Comparison::Number(accepts) => known(order(given, value, |text| text.parse::<f64>().ok()).map(accepts)),
+        Comparison::Date(accepts) => known(order(given, value, moment).map(accepts)),
+        Comparison::Address => known(is_in_network(given, value)),
+    }
+}
+
+/// Each of an ARN's six parts is matched by itself.
+fn arn_is_like(pattern: &Pattern, arn: &str) -> Truth {
+    let parts: Vec<&[Token]> = pattern.tokens.splitn(6, |token| *token == Token::Literal(':')).collect();
+    if parts.len() < 6 || pattern.certainty != Truth::Yes {
+        return pattern.judge(arn).min(if pattern.tokens == [Token::Any] { Truth::Yes } else { Truth::Unknown });
+    }
+    let mut given = arn.splitn(6, ':');
+    let fits =
+        |part: &[Token]| given.next().is_some_and(|text| Pattern { tokens: part.to_vec(), ..*pattern }.matches(text));
+    parts.into_iter().all(fits).into()
+}
+
+fn order<T: PartialOrd>(given: &str, value: &str, read: impl Fn(&str) -> Option<T>) -> Option<Ordering> {
+    read(given)?.partial_cmp(&read(value)?)
+}
+
+fn moment(text: &str) -> Option<jiff::Timestamp> {
+    text.parse().ok().or_else(|| jiff::Timestamp::from_second(text.parse().ok()?).ok())
+}
+
+fn is_in_network(address: &str, network: &str) -> Option<bool> {
+    let bits = |text: &str| match text.parse().ok()? {
+        IpAddr::V4(address) => Some((u128::from(address.to_bits()), 32)),
+        IpAddr::V6(address) => Some((address.to_bits(), 128u32)),
+    };
+    let (base, length) = network.split_once('/').map_or((network, None), |(base, length)| (base, Some(length)));
+    let ((address, own_width), (base, width)) = (bits(address)?, bits(base)?);
+    let free = width.checked_sub(length.map_or(Some(width), |length| length.parse().ok())?)?;
+    Some(own_width == width && (address ^ base).checked_shr(free).unwrap_or(0) == 0)
+}

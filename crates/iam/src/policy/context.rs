@@ -1,0 +1,76 @@
+//! What is known of a request's condition keys.
+
+use std::collections::BTreeMap;
+
+use super::is_like;
+
+/// What a request has for one key.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Fact<'a> {
+    /// These values.
+    Is(&'a [String]),
+    /// None.
+    Absent,
+    /// It cannot be told.
+    Unknown,
+}
+
+/// Keys are compared without case. Any that is not mentioned is unknown.
+#[derive(Debug, Clone, Default)]
+pub struct Context {
+    known: BTreeMap<String, Vec<String>>,
+    absent: Vec<String>,
+}
+
+impl Context {
+    /// Adds a value of a key.
+    pub fn with(mut self, key: &str, value: impl Into<String>) -> Self {
+        self.known.entry(key.to_lowercase()).or_default().push(value.into());
+        self
+    }
+
+    /// Says that the request has none of the keys that match a pattern, but for those that are given a value.
+    pub fn without(mut self, pattern: &str) -> Self {
+        self.absent.push(pattern.to_lowercase());
+        self
+    }
+
+    /// What is known of a key.
+    pub fn get(&self, key: &str) -> Fact<'_> {
+        let key = key.to_lowercase();
+        match self.known.get(&key) {
+            Some(values) => Fact::Is(values),
+            None if self.absent.iter().any(|pattern| is_like(pattern, &key)) => Fact::Absent,
+            None => Fact::Unknown,
+        }
+    }
+
+    /// A pod's call of `sts:AssumeRoleWithWebIdentity`. The issuer has no `https://`.
+    pub fn of_web_identity(issuer: &str, subject: &str, audience: &str) -> Self {
+        // Another issuer's claims are never there, and Kubernetes' tokens have no `amr`.
+        let others = ["*.*:sub", "*.*:aud", "*.*:oaud", "*.*:amr", "sts:externalid"];
+        (others.into_iter().fold(Self::default(), Self::without))
+            .with(&format!("{issuer}:sub"), subject)
+            .with(&format!("{issuer}:aud"), audience)
+            .with(&format!("{issuer}:oaud"), audience)
+            .with("aws:SecureTransport", "true")
+    }
+
+    /// A call by a user, or by a session of a role, which is taken to use TLS. A session may bring further tags.
+    pub fn of_principal<'t>(arn: &str, tags: impl IntoIterator<Item = (&'t str, &'t str)>) -> Self {
+        let mut parts = arn.splitn(6, ':').skip(4);
+        let (account, resource) = (parts.next().unwrap_or_default(), parts.next().unwrap_or_default());
+        let own = Self::default()
+            .with("aws:PrincipalArn", arn)
+            .with("aws:PrincipalAccount", account)
+            .with("aws:PrincipalIsAWSService", "false")
+            .with("aws:SecureTransport", "true");
+        let own = match resource.strip_prefix("user/").and_then(|path| path.rsplit('/').next()) {
+            Some(name) => {
+                own.with("aws:PrincipalType", "User").with("aws:username", name).without("aws:PrincipalTag/*")
+            }
+            None => own.with("aws:PrincipalType", "AssumedRole").without("aws:username"),
+        };
+        tags.into_iter().fold(own, |context, (key, value)| context.with(&format!("aws:PrincipalTag/{key}"), value))
+    }
+}

@@ -1,0 +1,116 @@
+//! IAM policies, and what they make of a request.
+//!
+//! Every answer is yes, no or unknown. Whatever is not modelled, or hangs on a fact that the [`Context`] lacks, is
+//! unknown: an Allow that is in doubt grants nothing for sure, and a Deny that is in doubt takes certainty away.
+
+mod condition;
+mod context;
+mod evaluate;
+mod meaning;
+mod pattern;
+mod read;
+mod witness;
+
+use std::ops::Not;
+
+pub use condition::Condition;
+pub use context::{Context, Fact};
+pub use evaluate::{Asker, Cause, Citation, Evaluation, Named, Permissions, Question};
+pub use meaning::{Clause, Meaning};
+pub use read::{DocumentError, json_of};
+pub use witness::{Objects, Reached};
+
+/// Ordered, so that `min` is "and", and `max` is "or".
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum Truth {
+    /// Surely not.
+    No,
+    /// It cannot be told.
+    Unknown,
+    /// Surely.
+    Yes,
+}
+
+impl From<bool> for Truth {
+    fn from(is_so: bool) -> Self {
+        if is_so { Self::Yes } else { Self::No }
+    }
+}
+
+impl Not for Truth {
+    type Output = Self;
+
+    fn not(self) -> Self {
+        match self {
+            Self::No => Self::Yes,
+            Self::Unknown => Self::Unknown,
+            Self::Yes => Self::No,
+        }
+    }
+}
+
+impl Truth {
+    fn any(parts: impl IntoIterator<Item = Self>) -> Self {
+        parts.into_iter().max().unwrap_or(Self::No)
+    }
+
+    fn all(parts: impl IntoIterator<Item = Self>) -> Self {
+        parts.into_iter().min().unwrap_or(Self::Yes)
+    }
+}
+
+/// A permission policy, a boundary or a trust policy.
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+pub struct Document {
+    /// In the order written.
+    pub statements: Vec<Statement>,
+}
+
+/// What a statement does when it applies.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Effect {
+    /// Grants, unless a Deny applies.
+    Allow,
+    /// Refuses, whatever else applies.
+    Deny,
+}
+
+/// One statement.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Statement {
+    /// Often empty.
+    pub sid: String,
+    /// Allow or Deny.
+    pub effect: Effect,
+    /// Each with its type, such as `AWS` or `Federated`. Only a trust policy has any.
+    pub principals: Option<Listed<(String, String)>>,
+    /// As written.
+    pub actions: Listed<String>,
+    /// A trust policy has none.
+    pub resources: Option<Listed<String>>,
+    /// All must hold.
+    pub conditions: Vec<Condition>,
+    /// Its document is of version 2012-10-17. In an older one, `${...}` is plain text.
+    pub has_variables: bool,
+}
+
+/// An element such as `Action`, or its `NotAction` form.
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Listed<T> {
+    /// It is the Not form.
+    pub is_negated: bool,
+    /// Never empty.
+    pub items: Vec<T>,
+}
+
+impl<T> Listed<T> {
+    fn covers(&self, matches: impl Fn(&T) -> Truth) -> Truth {
+        let is_listed = Truth::any(self.items.iter().map(matches));
+        if self.is_negated { !is_listed } else { is_listed }
+    }
+}
+
+/// Whether `text` matches a pattern in which `*` is any text, and `?` any one character.
+pub fn is_like(pattern: &str, text: &str) -> bool {
+    pattern::Pattern::plain(pattern).matches(text)
+}

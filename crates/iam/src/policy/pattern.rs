@@ -1,0 +1,105 @@
+//! Wildcards and policy variables.
+
+use super::context::{Context, Fact};
+use super::{Statement, Truth};
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(super) enum Token {
+    Literal(char),
+    /// `?`
+    One,
+    /// `*`
+    Any,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub(super) struct Pattern {
+    pub(super) tokens: Vec<Token>,
+    /// What a match counts for: unknown if a `*` stands in for a variable whose value is, and no if that has none.
+    pub(super) certainty: Truth,
+}
+
+impl Pattern {
+    /// With wildcards, but no variables.
+    pub(super) fn plain(text: &str) -> Self {
+        Self { tokens: tokens(text, true).collect(), certainty: Truth::Yes }
+    }
+
+    /// Every text that starts so.
+    pub(super) fn starting_with(start: &str) -> Self {
+        Self { tokens: tokens(start, false).chain([Token::Any]).collect(), certainty: Truth::Yes }
+    }
+
+    /// Fills in a statement's variables. What they hold is never a wildcard.
+    pub(super) fn filled(text: &str, has_wildcards: bool, statement: &Statement, context: &Context) -> Self {
+        let (mut pattern, mut rest) = (Self::plain(""), text);
+        while let Some((before, (variable, after))) = rest
+            .split_once("${")
+            .filter(|_| statement.has_variables)
+            .and_then(|(before, open)| Some((before, open.split_once('}')?)))
+        {
+            pattern.tokens.extend(tokens(before, has_wildcards));
+            let (key, default) =
+                variable.split_once(',').map_or((variable, None), |(key, default)| (key, Some(default.trim())));
+            match (key.trim(), context.get(key.trim()), default) {
+                (special @ ("*" | "?" | "$"), ..) => pattern.tokens.extend(tokens(special, false)),
+                (_, Fact::Is([value]), _) => pattern.tokens.extend(tokens(value, false)),
+                (_, Fact::Absent, Some(default)) => pattern.tokens.extend(tokens(default.trim_matches('\''), false)),
+                (_, Fact::Absent, None) => pattern.certainty = Truth::No,
+                _ => {
+                    pattern.tokens.push(Token::Any);
+                    pattern.certainty = pattern.certainty.min(Truth::Unknown);
+                }
+            }
+            rest = after;
+        }
+        pattern.tokens.extend(tokens(rest, has_wildcards));
+        pattern
+    }
+
+    pub(super) fn lowercase(mut self) -> Self {
+        let lower = |token| match token {
+            Token::Literal(character) => Token::Literal(character.to_lowercase().next().unwrap_or(character)),
+            wildcard => wildcard,
+        };
+        self.tokens = self.tokens.into_iter().map(lower).collect();
+        self
+    }
+
+    pub(super) fn judge(&self, text: &str) -> Truth {
+        self.certainty.min(self.matches(text).into())
+    }
+
+    /// Goes back only to the last `*`, so it takes at most the product of the two lengths.
+    pub(super) fn matches(&self, text: &str) -> bool {
+        let (mut tokens, mut text) = (self.tokens.iter(), text.chars());
+        let mut last_star: Option<(std::slice::Iter<'_, Token>, std::str::Chars<'_>)> = None;
+        loop {
+            let is_on_track = match tokens.next() {
+                Some(Token::Any) => {
+                    last_star = Some((tokens.clone(), text.clone()));
+                    true
+                }
+                Some(Token::One) => text.next().is_some(),
+                Some(Token::Literal(wanted)) => text.next() == Some(*wanted),
+                None if text.as_str().is_empty() => return true,
+                None => false,
+            };
+            if !is_on_track {
+                let Some((after_star, swallowed)) = &mut last_star else { return false };
+                if swallowed.next().is_none() {
+                    return false;
+                }
+                (tokens, text) = (after_star.clone(), swallowed.clone());
+            }
+        }
+    }
+}
+
+fn tokens(text: &str, has_wildcards: bool) -> impl Iterator<Item = Token> {
+    text.chars().map(move |character| match character {
+        '*' if has_wildcards => Token::Any,
+        '?' if has_wildcards => Token::One,
+        literal => Token::Literal(literal),
+    })
+}

@@ -1,0 +1,179 @@
+//! The roles that a TenantSet asks for on one cluster.
+
+use std::collections::BTreeMap;
+use std::fmt::Write;
+
+use keelgate_document::{Problem, Problems};
+use serde_json::{Value, json};
+use sha2::{Digest, Sha256};
+
+use super::{Cluster, Member, TenantSet, s3};
+
+/// The audience of the tokens that EKS gives to pods.
+pub const AUDIENCE: &str = "sts.amazonaws.com";
+/// Names a service account's role.
+pub const ROLE_ANNOTATION: &str = "eks.amazonaws.com/role-arn";
+/// The name of each role's one inline policy.
+pub const INLINE_POLICY: &str = "keelgate";
+
+const LONGEST_ROLE_NAME: usize = 64;
+const MOST_TRUST_CHARACTERS: usize = 2048;
+const MOST_INLINE_CHARACTERS: usize = 10_240;
+const MOST_MANAGED_POLICIES: usize = 10;
+const MOST_TAGS: usize = 50;
+
+/// The tags that, with its path, say whose a role is.
+pub mod tags {
+    /// What each of them starts with.
+    pub const PREFIX: &str = "keelgate:";
+    /// The TenantSet's name.
+    pub const SET: &str = "keelgate:tenant-set";
+    /// The cluster's issuer, without `https://`.
+    pub const ISSUER: &str = "keelgate:issuer";
+    /// `tenant/NAME` or `workload/NAME`.
+    pub const MEMBER: &str = "keelgate:member";
+    /// `NAMESPACE/NAME`, unless that is too long for a tag.
+    pub const SERVICE_ACCOUNT: &str = "keelgate:service-account";
+    /// A [`Manager`](super::Manager)'s word.
+    pub const MANAGED_BY: &str = "keelgate:managed-by";
+}
+
+/// The tool that owns the resources.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Manager {
+    /// `irsa apply`.
+    Keelgate,
+    /// Terraform or OpenTofu, from an export.
+    Terraform,
+    /// Pulumi, from an export.
+    Pulumi,
+}
+
+impl Manager {
+    /// As the tag spells it.
+    pub fn word(self) -> &'static str {
+        match self {
+            Self::Keelgate => "keelgate",
+            Self::Terraform => "terraform",
+            Self::Pulumi => "pulumi",
+        }
+    }
+}
+
+/// All that a TenantSet asks for.
+#[derive(Debug, Clone)]
+pub struct Desired {
+    /// The set's name.
+    pub set: String,
+    /// Its cluster.
+    pub cluster: Cluster,
+    /// The IAM path of its roles, which no other set or cluster has.
+    pub path: String,
+    /// In the members' order.
+    pub roles: Vec<DesiredRole>,
+}
+
+/// One member's role.
+#[derive(Debug, Clone)]
+pub struct DesiredRole {
+    /// What it is for, with its managed policies and its boundary.
+    pub member: Member,
+    /// It depends on the issuer, the set's name and the member's kind and name, and on nothing else.
+    pub name: String,
+    /// With its path.
+    pub arn: String,
+    /// Its trust policy.
+    pub trust: Value,
+    /// The policy named [`INLINE_POLICY`]. None if it would be empty.
+    pub inline: Option<Value>,
+    /// The member's, and those of [`tags`].
+    pub tags: BTreeMap<String, String>,
+}
+
+/// Twelve hex digits.
+fn digest(parts: &[&str]) -> String {
+    Sha256::digest(parts.join("\n")).iter().take(6).fold(String::new(), |mut text, byte| {
+        let _ = write!(text, "{byte:02x}");
+        text
+    })
+}
+
+impl TenantSet {
+    /// The roles on a cluster, unless one would pass a quota of IAM.
+    pub fn desired(&self, cluster: &Cluster, manager: Manager) -> Result<Desired, Problems> {
+        let path = format!("/keelgate/{}/{}/", digest(&[&cluster.issuer]), self.name);
+        let roles: Vec<DesiredRole> =
+            self.members.iter().map(|member| self.role(member, cluster, &path, manager)).collect();
+        let problems = Problems(roles.iter().flat_map(DesiredRole::exceeded_quotas).collect());
+        problems.or_ok(Desired { set: self.name.clone(), cluster: cluster.clone(), path, roles })
+    }
+
+    fn role(&self, member: &Member, cluster: &Cluster, path: &str, manager: Manager) -> DesiredRole {
+        let (issuer, account) = (&cluster.issuer, &member.service_account);
+        let suffix = digest(&[issuer, &self.name, member.kind.word(), &member.name]);
+        // The set's name gives way first, since the member's tells more.
+        let room = LONGEST_ROLE_NAME - suffix.len() - 1;
+        let name = format!("{:.room$}-{suffix}", format!("{:.20}-{}", self.name, member.name));
+        let trust = document(vec![json!({
+            "Effect": "Allow",
+            "Principal": {"Federated": cluster.provider_arn()},
+            "Action": "sts:AssumeRoleWithWebIdentity",
+            "Condition": {"StringEquals": {format!("{issuer}:aud"): AUDIENCE, format!("{issuer}:sub"): account.subject()}},
+        })]);
+        let statements = [s3::statements(&member.grants, cluster.partition), member.statements.clone()].concat();
+        let own_tags = [
+            (tags::SET, self.name.clone()),
+            (tags::ISSUER, issuer.replace('~', "-")),
+            (tags::MEMBER, format!("{}/{}", member.kind.word(), member.name)),
+            (tags::SERVICE_ACCOUNT, format!("{}/{}", account.namespace, account.name)),
+            (tags::MANAGED_BY, manager.word().to_owned()),
+        ];
+        let own_tags =
+            own_tags.into_iter().filter(|(_, value)| value.len() <= 256).map(|(key, value)| (key.to_owned(), value));
+        DesiredRole {
+            arn: format!("arn:{}:iam::{}:role{path}{name}", cluster.partition, cluster.account),
+            name,
+            trust,
+            inline: (!statements.is_empty()).then(|| document(statements)),
+            tags: member.tags.clone().into_iter().chain(own_tags).collect(),
+            member: member.clone(),
+        }
+    }
+}
+
+fn document(statements: Vec<Value>) -> Value {
+    json!({"Version": "2012-10-17", "Statement": statements})
+}
+
+impl DesiredRole {
+    fn exceeded_quotas(&self) -> Vec<Problem> {
+        // IAM does not count white space between a policy's elements.
+        let size = |policy: &Value| policy.to_string().chars().count();
+        let member = &self.member;
+        let counts = [
+            (
+                "characters of trust policy",
+                size(&self.trust),
+                MOST_TRUST_CHARACTERS,
+                "shorten its service account's name",
+            ),
+            (
+                "characters of inline policy",
+                self.inline.as_ref().map_or(0, size),
+                MOST_INLINE_CHARACTERS,
+                "use fewer, shorter prefixes, or move statements to managedPolicies",
+            ),
+            ("managed policies", member.managed_policies.len(), MOST_MANAGED_POLICIES, "attach fewer"),
+            ("tags, with Keelgate's own", self.tags.len(), MOST_TAGS, "give it fewer"),
+        ];
+        let problem = |(what, count, quota, fix): (&str, usize, usize, &str)| {
+            let message = format!(
+                "{} {} would have {count} {what}, past IAM's quota of {quota}",
+                member.kind.word(),
+                member.name
+            );
+            Problem::new(member.location.clone(), message, fix)
+        };
+        counts.into_iter().filter(|(_, count, quota, _)| count > quota).map(problem).collect()
+    }
+}

@@ -1,0 +1,132 @@
+//! A TenantSet, and the IAM roles and service accounts that it stands for.
+//!
+//! ```text
+//! text ─► TenantSet ─(a Cluster)─► Desired
+//! ```
+//!
+//! Role names, paths, tags and the actions behind each access are stored in users' accounts, and never change.
+
+mod desired;
+mod overlap;
+mod read;
+mod s3;
+mod text;
+
+use std::collections::BTreeMap;
+
+pub use desired::{AUDIENCE, Desired, DesiredRole, INLINE_POLICY, Manager, ROLE_ANNOTATION, tags};
+use keelgate_document::Location;
+pub use s3::{Access, Grant, Origin};
+use serde_json::Value;
+
+use crate::partition::Partition;
+
+/// One file's tenants and workloads, with the template applied.
+#[derive(Debug, Clone)]
+pub struct TenantSet {
+    /// The ownership key.
+    pub name: String,
+    /// Whose tokens the roles trust.
+    pub cluster: ClusterSource,
+    /// The tenants and then the workloads, as written.
+    pub members: Vec<Member>,
+    /// Where it stands.
+    pub location: Location,
+}
+
+/// How a TenantSet names its cluster.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum ClusterSource {
+    /// To be looked up in EKS.
+    Eks {
+        /// Its name.
+        name: String,
+        /// None for the caller's own.
+        region: Option<String>,
+    },
+    /// Spelled out.
+    Given(Cluster),
+}
+
+/// What IAM needs to know of a cluster.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Cluster {
+    /// Its tokens' issuer, without `https://`.
+    pub issuer: String,
+    /// The account that holds the roles.
+    pub account: String,
+    /// That account's partition.
+    pub partition: Partition,
+}
+
+impl Cluster {
+    /// The issuer as its tokens spell it.
+    pub fn issuer_url(&self) -> String {
+        format!("https://{}", self.issuer)
+    }
+
+    /// The ARN that its OIDC provider has, or will have.
+    pub fn provider_arn(&self) -> String {
+        format!("arn:{}:iam::{}:oidc-provider/{}", self.partition, self.account, self.issuer)
+    }
+}
+
+/// Whether a member follows the template.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum MemberKind {
+    /// It does.
+    Tenant,
+    /// It does not.
+    Workload,
+}
+
+impl MemberKind {
+    /// `tenant` or `workload`.
+    pub fn word(self) -> &'static str {
+        match self {
+            Self::Tenant => "tenant",
+            Self::Workload => "workload",
+        }
+    }
+}
+
+/// The service account that may assume a member's role.
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+pub struct ServiceAccount {
+    /// Its namespace.
+    pub namespace: String,
+    /// Its name.
+    pub name: String,
+    /// Someone else owns it, and only its annotation is ours.
+    pub is_existing: bool,
+}
+
+impl ServiceAccount {
+    /// The `sub` of its tokens.
+    pub fn subject(&self) -> String {
+        format!("system:serviceaccount:{}:{}", self.namespace, self.name)
+    }
+}
+
+/// A tenant or a workload: one role.
+#[derive(Debug, Clone)]
+pub struct Member {
+    /// Which of the two.
+    pub kind: MemberKind,
+    /// Unique in its set, whatever the case.
+    pub name: String,
+    /// Unique in its set.
+    pub service_account: ServiceAccount,
+    /// The template's, and then its own.
+    pub grants: Vec<Grant>,
+    /// Raw IAM statements, likewise.
+    pub statements: Vec<Value>,
+    /// ARNs.
+    pub managed_policies: Vec<String>,
+    /// An ARN.
+    pub permissions_boundary: Option<String>,
+    /// The user's own.
+    pub tags: BTreeMap<String, String>,
+    /// Where it stands.
+    pub location: Location,
+}

@@ -1,0 +1,27 @@
+//! The policy evaluator, and the policies that a TenantSet makes.
+#![allow(clippy::unwrap_used, clippy::indexing_slicing, clippy::panic, reason = "a test fails by panicking")]
+
+mod evaluation;
+mod prefixes;
+mod tenants;
+
+use std::sync::Arc;
+
+use keelgate_iam::policy::{Document, Named, Permissions};
+use serde_json::{Value, json};
+
+fn document(statements: &Value) -> Document {
+    Document::from_json(&json!({"Version": "2012-10-17", "Statement": statements})).unwrap()
+}
+
+fn named(statements: &Value) -> Named {
+    Named { name: "p".into(), document: Some(Arc::new(document(statements))) }
+}
+
+fn permissions(statements: &Value) -> Permissions {
+    Permissions { policies: vec![named(statements)], boundary: None }
+}
+
+fn statement(effect: &str, action: &str, resource: &str) -> Value {
+    json!({"Effect": effect, "Action": action, "Resource": resource})
+}

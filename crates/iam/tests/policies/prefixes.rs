@@ -1,0 +1,51 @@
+//! Whether anything under a prefix is within reach.
+
+use keelgate_iam::policy::Truth::{No, Yes};
+use keelgate_iam::policy::{Context, Objects, Permissions, Question};
+use serde_json::json;
+
+use crate::{named, permissions, statement};
+
+fn under(prefix: &str) -> Objects {
+    Objects::Prefix { bucket: "arn:aws:s3:::b".into(), prefix: prefix.into() }
+}
+
+#[test]
+fn it_agrees_with_trying_every_key() {
+    let mut keys = vec![String::new()];
+    for at in 0..1093 {
+        keys.extend(['a', 'b', 'x'].map(|letter| format!("{}{letter}", keys[at])));
+    }
+    let (mut random, context, mut allowed) = (fastrand::Rng::with_seed(1), Context::default(), 0);
+    for _ in 0..60 {
+        let mut pattern = |effect| {
+            let text: String =
+                (0..random.usize(1..4)).map(|_| random.choice(['a', 'b', '*', '*', '?']).unwrap()).collect();
+            statement(effect, "s3:GetObject", &format!("arn:aws:s3:::b/{text}"))
+        };
+        let own = json!([pattern("Allow"), pattern("Allow"), pattern("Deny")]);
+        let policies = Permissions { boundary: Some(named(&pattern("Allow"))), ..permissions(&own) };
+        let get =
+            |resource: &str| policies.evaluate(Question { action: "s3:GetObject", resource, context: &context }).answer;
+        let reached = policies.reach("s3:GetObject", &under("a"), &context);
+        let expected = keys.iter().any(|key| get(&format!("arn:aws:s3:::b/a{key}")) == Yes);
+        assert_eq!(reached.evaluation.answer, expected.into(), "{policies:?}");
+        assert!(!expected || get(&reached.example) == Yes);
+        allowed += usize::from(expected);
+    }
+    assert!((10..50).contains(&allowed), "{allowed}");
+}
+
+#[test]
+fn a_listing_of_a_shorter_prefix_shows_the_longer() {
+    let listing = |prefixes| {
+        let mut allow = statement("Allow", "s3:ListBucket", "arn:aws:s3:::b");
+        allow["Condition"] = json!({"StringLike": {"s3:prefix": prefixes}});
+        ["tenant=a/", "tenant=ab/"].map(|prefix| {
+            permissions(&allow).reach("s3:ListBucket", &under(prefix), &Context::default()).evaluation.answer
+        })
+    };
+    assert_eq!(listing(json!(["tenant=a/*"])), [Yes, No]);
+    assert_eq!(listing(json!(["tenant=a", "tenant=a/*"])), [Yes, Yes]);
+    assert_eq!(listing(json!(["tenant=a/2030/*"])), [Yes, No]);
+}
