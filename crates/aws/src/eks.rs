@@ -1,6 +1,7 @@
 //! Looking up an EKS cluster.
 
 use aws_sdk_eks::types::ClusterStatus;
+use keelgate_iam::tenants;
 
 use crate::{Error, Session};
 
@@ -20,15 +21,7 @@ pub struct Cluster {
 impl Session {
     /// The cluster of this name in the session's region, which must be running.
     pub async fn describe_cluster(&self, name: &str) -> Result<Cluster, Error> {
-        if !self.region_is_set {
-            return Err(Error::NoRegion);
-        }
-        let action = format!("look up the EKS cluster {name:?} in {}", self.region);
-        let client = aws_sdk_eks::Client::new(&self.signing_with(self.credentials().await?));
-        let reply = client.describe_cluster().name(name).send().await;
-        let cluster = reply.map_err(|error| Error::sdk(action.clone(), error))?.cluster;
-        let cluster = cluster.ok_or_else(|| Error::call(action, "the reply holds no cluster"))?;
-
+        let cluster = self.eks_cluster(name).await?;
         let is_running = matches!(cluster.status, Some(ClusterStatus::Active | ClusterStatus::Updating));
         let is_local = cluster.outpost_config.is_some_and(|outpost| outpost.etcd_instance_type.is_none());
         let token_id = cluster.id.filter(|_| is_local).unwrap_or_else(|| name.to_owned());
@@ -41,5 +34,26 @@ impl Session {
                 Err(Error::ClusterNotReady { name: name.to_owned(), status })
             }
         }
+    }
+
+    /// The issuer and the account of the cluster of this name in the session's region.
+    pub async fn cluster_identity(&self, name: &str) -> Result<tenants::Cluster, Error> {
+        let cluster = self.eks_cluster(name).await?;
+        let issuer = cluster.identity.and_then(|identity| identity.oidc?.issuer);
+        cluster.arn.zip(issuer).and_then(|(arn, issuer)| tenants::Cluster::of_eks(&arn, &issuer)).ok_or_else(|| {
+            let status = cluster.status.map_or_else(|| "unknown".to_owned(), |status| status.to_string());
+            Error::NoIssuer { name: name.to_owned(), status }
+        })
+    }
+
+    async fn eks_cluster(&self, name: &str) -> Result<aws_sdk_eks::types::Cluster, Error> {
+        if !self.region_is_set {
+            return Err(Error::NoRegion);
+        }
+        let action = format!("look up the EKS cluster {name:?} in {}", self.region);
+        let client = aws_sdk_eks::Client::new(&self.signing_with(self.credentials().await?));
+        let reply = client.describe_cluster().name(name).send().await;
+        let cluster = reply.map_err(|error| Error::sdk(action.clone(), error))?.cluster;
+        cluster.ok_or_else(|| Error::call(action, "the reply holds no cluster"))
     }
 }

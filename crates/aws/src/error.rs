@@ -45,6 +45,8 @@ pub enum Error {
     Call { action: String, source: Cause },
     #[error("the EKS cluster {name:?} has no endpoint to use: its status is {status}")]
     ClusterNotReady { name: String, status: String },
+    #[error("the EKS cluster {name:?} has no OIDC issuer to use: its status is {status}")]
+    NoIssuer { name: String, status: String },
     #[error("AWS has no such endpoint in {region}")]
     Endpoint { region: String, source: Cause },
     #[error("cannot sign a request")]
@@ -58,6 +60,19 @@ fn known_profiles(names: &[String]) -> String {
 }
 
 impl Error {
+    /// The code that AWS refused a call with.
+    pub fn code(&self) -> Option<&str> {
+        match self {
+            Self::Refused { code, .. } => Some(code),
+            _ => None,
+        }
+    }
+
+    /// Whether the caller lacks the right to a call.
+    pub fn is_denied(&self) -> bool {
+        matches!(self.code(), Some("AccessDenied" | "AccessDeniedException"))
+    }
+
     pub(crate) fn call(action: impl Into<String>, source: impl Into<Cause>) -> Self {
         Self::Call { action: action.into(), source: source.into() }
     }

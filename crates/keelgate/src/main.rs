@@ -49,6 +49,7 @@ enum Command {
     Whoami(whoami::Arguments),
     Scope(commands::scope::Arguments),
     Deploy(commands::deploy::Arguments),
+    Irsa(commands::irsa::Arguments),
     Compat(compat::Arguments),
     Schema(schema::Arguments),
     /// Print a shell's completion script
@@ -80,6 +81,7 @@ fn main() -> ExitCode {
         Command::Whoami(arguments) => whoami::run(&arguments),
         Command::Scope(arguments) => return with_own_code(commands::scope::run(&arguments)),
         Command::Deploy(arguments) => return with_own_code(commands::deploy::run(&arguments)),
+        Command::Irsa(arguments) => commands::irsa::run(&arguments),
         Command::Compat(arguments) => return compat::run(&arguments),
         Command::Schema(arguments) => schema::run(&arguments),
         Command::Completion { shell } => completion(shell),

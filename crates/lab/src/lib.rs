@@ -5,6 +5,7 @@
 //! - [`MockWebhook`] is an authorization webhook that a closure scripts.
 //! - [`Kubelet`] stands in for a node, for exec, attach, port-forward and logs.
 //! - [`Sts`] checks AWS signatures with botocore, and hands out role sessions.
+//! - [`Moto`] stands in for IAM and EKS.
 //! - [`generate`] makes seeded RBAC states and requests.
 //!
 //! Whatever is started stops when its value is dropped, so keep none of them in a `static`.
@@ -25,6 +26,7 @@ mod judge;
 mod kubeconfig;
 mod kubelet;
 mod metrics;
+mod moto;
 mod parallel;
 mod pki;
 mod pods;
@@ -42,6 +44,7 @@ pub use judge::Judge;
 pub use kubeconfig::Kubeconfig;
 pub use kubelet::Kubelet;
 pub use metrics::Metrics;
+pub use moto::Moto;
 pub use parallel::parallel_map;
 pub use pki::{Ca, Credential};
 pub use port::Port;

@@ -10,6 +10,7 @@ mod desired;
 mod overlap;
 mod read;
 mod s3;
+mod stored;
 mod text;
 
 use std::collections::BTreeMap;
@@ -18,6 +19,7 @@ pub use desired::{AUDIENCE, Desired, DesiredRole, INLINE_POLICY, Manager, ROLE_A
 use keelgate_document::Location;
 pub use s3::{Access, Grant, Origin};
 use serde_json::Value;
+pub use stored::{RoleQuota, StoredProvider, StoredRole};
 
 use crate::partition::Partition;
 
@@ -60,6 +62,14 @@ pub struct Cluster {
 }
 
 impl Cluster {
+    /// From an EKS cluster's ARN and its issuer's URL, if both are well formed.
+    pub fn of_eks(arn: &str, issuer_url: &str) -> Option<Self> {
+        let parts: Vec<&str> = arn.splitn(6, ':').collect();
+        let &["arn", partition, "eks", _, account, _] = parts.as_slice() else { return None };
+        let (issuer, partition) = (text::issuer(issuer_url)?.to_owned(), partition.parse().ok()?);
+        crate::arn::is_account_id(account).then(|| Self { issuer, account: account.to_owned(), partition })
+    }
+
     /// The issuer as its tokens spell it.
     pub fn issuer_url(&self) -> String {
         format!("https://{}", self.issuer)

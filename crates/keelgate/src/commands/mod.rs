@@ -7,6 +7,7 @@ pub(crate) mod chart;
 pub(crate) mod compat;
 pub(crate) mod deploy;
 pub(crate) mod init;
+pub(crate) mod irsa;
 pub(crate) mod kubeconfig;
 pub(crate) mod lint;
 pub(crate) mod review;

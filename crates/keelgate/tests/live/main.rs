@@ -20,6 +20,7 @@ mod gateway;
 mod gateway_setup;
 mod iam_login;
 mod init_webhook;
+mod irsa;
 mod kubeconfigs;
 mod oidc;
 mod platform;

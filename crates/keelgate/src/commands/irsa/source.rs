@@ -1,0 +1,128 @@
+//! What the `irsa` commands start from: a TenantSet, AWS credentials, and the cluster that the set names.
+//!
+//! `--kubeconfig` and `--context` are [`ClusterArguments`](crate::live::ClusterArguments).
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use clap::builder::NonEmptyStringValueParser;
+use keelgate_access::API_VERSION;
+use keelgate_aws::Session;
+use keelgate_document::{Location, Problem, Problems, Reader, Repeats, for_each_object, printable};
+use keelgate_iam::tenants::{Cluster, ClusterSource, TenantSet};
+
+use crate::commands::token::CredentialArguments;
+use crate::error::Error;
+use crate::inputs::{STDIN_NAME, is_stdin};
+use crate::output;
+
+const KIND: &str = "TenantSet";
+
+/// Which TenantSet.
+#[derive(clap::Args)]
+pub(super) struct SetArguments {
+    /// The file with the TenantSet, a folder, or - for stdin. Other documents are skipped
+    #[arg(short = 'f', long = "filename", value_name = "FILE")]
+    file: PathBuf,
+
+    /// The TenantSet's name, if there are several
+    #[arg(long, value_name = "NAME")]
+    set: Option<String>,
+}
+
+impl SetArguments {
+    /// Reads it, and prints its warnings.
+    pub(super) fn read(&self) -> Result<TenantSet, Error> {
+        read_set(&self.file, self.set.as_deref())
+    }
+}
+
+/// The one TenantSet at `path`, or the one of this name.
+pub(super) fn read_set(path: &Path, wanted: Option<&str>) -> Result<TenantSet, Error> {
+    let name_of = |path: &Path| if is_stdin(path) { STDIN_NAME.to_owned() } else { path.display().to_string() };
+    let (mut sets, mut seen, mut errors) = (Vec::new(), Vec::new(), Vec::new());
+    for file in keelgate_files::list(path)? {
+        let text = match is_stdin(&file) {
+            true => keelgate_files::read_stream(STDIN_NAME, std::io::stdin())?,
+            false => keelgate_files::read_text(&file)?,
+        };
+        let reader = Reader::new(&name_of(&file));
+        let parsed = for_each_object(reader.file(), &text, |object| {
+            let is_ours = object.api_version.is_empty() || object.api_version.to_lowercase().starts_with("keelgate");
+            if !is_ours || !object.kind.eq_ignore_ascii_case(KIND) {
+                return;
+            }
+            let root = reader.root(object.node, Repeats::Refused);
+            seen.push(format!("{} ({})", printable(object.name()), root.location()));
+            if wanted.is_none_or(|wanted| wanted == object.name()) {
+                if (object.api_version, object.kind) != (API_VERSION, KIND) {
+                    let fix = format!("start it with `apiVersion: {API_VERSION}` and `kind: {KIND}`");
+                    reader.refuse(Problem::new(root.location(), "this is no TenantSet of a known version", fix));
+                }
+                sets.push(TenantSet::read(&root));
+            }
+        });
+        let (refused, warnings) = reader.finish();
+        output::warnings(&warnings);
+        errors.extend(refused.into_iter().chain(parsed.err()));
+    }
+    Problems(errors).or_ok(())?;
+    let (message, fix) = match (sets.pop().flatten(), wanted) {
+        (Some(set), _) if sets.is_empty() => return Ok(set),
+        (Some(_), None) => (format!("there are several TenantSets: {}", seen.join(", ")), "pick one with --set".into()),
+        (Some(_), Some(name)) => (format!("several TenantSets are named {name}"), "give each its own file".into()),
+        (None, Some(name)) if !seen.is_empty() => {
+            (format!("no TenantSet is named {name}"), format!("choose from {}", seen.join(", ")))
+        }
+        (None, _) => (
+            "there is no TenantSet here".to_owned(),
+            format!("one starts with `apiVersion: {API_VERSION}` and `kind: {KIND}`"),
+        ),
+    };
+    Err(Problems::from(Problem::new(Location::whole(name_of(path)), message, fix)).into())
+}
+
+/// Which AWS credentials.
+#[derive(clap::Args)]
+pub(super) struct AwsArguments {
+    /// Use this AWS profile, even if there are keys in the environment
+    #[arg(long, value_name = "NAME", value_parser = NonEmptyStringValueParser::new())]
+    profile: Option<String>,
+
+    /// The EKS cluster's region [default: the TenantSet's, AWS_REGION, or the profile's]
+    #[arg(long)]
+    region: Option<String>,
+}
+
+impl AwsArguments {
+    /// A session in the region of `source`, if that names one.
+    pub(super) async fn session(&self, source: Option<&ClusterSource>) -> Result<Arc<Session>, Error> {
+        let written = match source {
+            Some(ClusterSource::Eks { region, .. }) => region.as_ref(),
+            _ => None,
+        };
+        if let Some((flag, written)) = self.region.as_ref().zip(written).filter(|(flag, written)| flag != written) {
+            let message = format!("--region is {flag:?}, but the TenantSet's cluster is in {written:?}: drop the flag");
+            return Err(Error::Usage(message));
+        }
+        let (profile, region) = (self.profile.clone(), written.or(self.region.as_ref()).cloned());
+        let options = CredentialArguments { profile, region, ..CredentialArguments::default() }.options();
+        Ok(Arc::new(Session::open(options).await.map_err(Error::command)?))
+    }
+
+    /// The cluster, for a command that needs nothing else of AWS. One that is spelled out takes no credentials.
+    pub(super) async fn cluster(&self, source: &ClusterSource) -> Result<Cluster, Error> {
+        match source {
+            ClusterSource::Given(cluster) => Ok(cluster.clone()),
+            ClusterSource::Eks { .. } => resolve(source, &*self.session(Some(source)).await?).await,
+        }
+    }
+}
+
+/// Asks EKS, unless the cluster is spelled out.
+pub(super) async fn resolve(source: &ClusterSource, session: &Session) -> Result<Cluster, Error> {
+    match source {
+        ClusterSource::Given(cluster) => Ok(cluster.clone()),
+        ClusterSource::Eks { name, .. } => session.cluster_identity(name).await.map_err(Error::command),
+    }
+}

@@ -1,0 +1,3 @@
+//! `keelgate irsa`, against moto and kube-apiserver.
+
+mod rig;
