@@ -39,7 +39,7 @@ pub enum AllowanceError {
 
 impl Allowance {
     /// Just what an action does.
-    pub fn of(action: &ResourceAction) -> Self {
+    pub(super) fn of(action: &ResourceAction) -> Self {
         let ResourceAction { verb, group, resource, subresource, name, .. } = action.clone();
         Self { verbs: vec![verb], group, resource, subresource, name, namespace: namespace_of(action).to_owned() }
     }

@@ -89,13 +89,27 @@ impl Confinement {
         }
     }
 
+    /// The narrowest allowance that lets an action pass.
+    pub fn allowance_for(&self, action: &ResourceAction) -> Allowance {
+        let mut wanted = Allowance { verbs: Vec::new(), ..Allowance::of(action) };
+        match (action.resource.as_str(), action.verb.as_str()) {
+            // A subresource is allowed for the whole kind.
+            _ if !action.subresource.is_empty() => wanted.name.clear(),
+            // For `--create-namespace`, which must not open every other one.
+            ("namespaces", "create") if wanted.name.is_empty() => wanted.name.clone_from(&self.namespace),
+            _ => {}
+        }
+        wanted
+    }
+
     fn way_in(&self, action: &ResourceAction, known: &Resources) -> String {
         let confined = format!("this scope is confined to namespace {}", self.namespace);
         let is_namespaced = known.get(&action.group, &action.resource).is_some_and(|known| known.namespaced);
-        if is_namespaced && action.namespace.is_empty() {
+        let wanted = self.allowance_for(action);
+        if (is_namespaced && action.namespace.is_empty()) || (wanted.resource == "namespaces" && wanted.name.is_empty())
+        {
             return confined;
         }
-        let wanted = Allowance { verbs: Vec::new(), name: String::new(), ..Allowance::of(action) };
         format!("{confined}; start it with --allow {wanted} if that is meant")
     }
 }

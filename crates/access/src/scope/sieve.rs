@@ -62,17 +62,14 @@ impl Sieve {
         metadata(object, "annotations", "helm.sh/hook").is_some()
     }
 
-    /// Whether a stored object passes. `hooks` are the names of the Secrets that the release's records have as hooks.
+    /// Whether a stored object passes. `hooks` are the names of the Secrets that are this release's hooks alone.
     pub fn passes(&self, object: &Value, hooks: &BTreeSet<String>) -> bool {
         let Some(name) = object.pointer("/metadata/name").and_then(Value::as_str) else { return false };
         let is_owned = |release: &Release| {
             let owner = ["name", "namespace"]
                 .map(|key| metadata(object, "annotations", &format!("meta.helm.sh/release-{key}")));
-            let instance = metadata(object, "labels", "app.kubernetes.io/instance");
             match owner {
-                [None, _] => {
-                    Self::is_hook(object) && hooks.contains(name) && instance.is_none_or(|it| it == release.name)
-                }
+                [None, _] => Self::is_hook(object) && hooks.contains(name),
                 owner => owner == [Some(release.name.as_str()), Some(release.namespace.as_str())],
             }
         };

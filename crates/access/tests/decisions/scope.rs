@@ -140,7 +140,7 @@ fn a_secret_passes_by_helms_marks_or_as_a_recorded_hook() {
         (json!({"name": "seed", "annotations": hook}), true),
         (json!({"name": "seed"}), false),
         (json!({"name": "other", "annotations": hook}), false),
-        (json!({"name": "seed", "annotations": hook, "labels": {"app.kubernetes.io/instance": "api"}}), false),
+        
     ] {
         assert_eq!(secrets_of_web().passes(&json!({"metadata": metadata}), &hooks), passes, "{metadata}");
     }

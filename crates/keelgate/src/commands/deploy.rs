@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::process::Command;
 
-use keelgate_access::scope::{Allowance, Confinement, Ruling};
+use keelgate_access::scope::{Confinement, Ruling};
 use keelgate_access::{Action, Inputs, ResourceAction};
 use keelgate_analysis::chart::{Right, Storage};
 use keelgate_document::printable;
@@ -105,7 +105,7 @@ fn outside_the_scope(checked: &Checked, confinement: &Confinement) -> Result<Opt
     // Named objects first: allowing one also lets Helm create and watch it.
     let (mut widened, mut wanted) = (confinement.clone(), BTreeSet::new());
     for action in named.into_iter().chain(nameless) {
-        let allowance = Allowance { verbs: Vec::new(), ..Allowance::of(&action) };
+        let allowance = confinement.allowance_for(&action);
         if matches!(widened.rule(&Action::Resource(action), built_in.chain.resources()), Ruling::Outside(_)) {
             wanted.insert(printable(&allowance.to_string()).into_owned());
             widened.allowances.push(allowance);

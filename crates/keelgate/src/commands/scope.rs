@@ -13,9 +13,9 @@ use crate::helm::{self, Flags};
 use crate::live::ClusterArguments;
 use crate::output::{self, Exit};
 use crate::scope::arguments::{LimitArguments, name_of_namespace, name_of_object};
-use crate::scope::detached::{self, Description};
+use crate::scope::detached;
 use crate::scope::folder::Place;
-use crate::scope::{Plan, ScopeError, ci, environment, janitor};
+use crate::scope::{Plan, ScopeError, ci, environment, janitor, plugin, shell};
 
 /// Confine Helm or kubectl to one namespace, for a limited time
 #[derive(clap::Args)]
@@ -87,10 +87,19 @@ impl ScopeArguments {
 
     fn plan(&self) -> Result<Plan, Error> {
         let own = self.cluster.choice();
+        let former = helm::variable(environment::SCOPE_VARIABLE).and_then(|path| Place::at(Path::new(&path)).ok());
+        let is_stale = |place: Place| {
+            !place.is_alive() && helm::variable("KUBECONFIG").is_some_and(|path| place.kubeconfig() == *path)
+        };
+        if own.kubeconfig.is_none() && former.is_some_and(is_stale) {
+            return Err(Error::Usage(
+                "KUBECONFIG still names a scope that has ended; unset it, or give --kubeconfig".into(),
+            ));
+        }
         let cluster = ClusterChoice { context: own.context.or(helm::variable("HELM_KUBECONTEXT")), ..own };
         // Helm hands its own flags to a plugin this way. Anywhere else they are left over from something else.
         let mut overrides = helm::overrides(&Flags::default());
-        if helm::variable("HELM_PLUGIN_NAME").is_none() && std::mem::take(&mut overrides) != Overrides::default() {
+        if !plugin::is_running() && std::mem::take(&mut overrides) != Overrides::default() {
             output::warning("the scope uses the kubeconfig, and neither uses nor passes on the HELM_KUBE* variables");
         }
         let plan = self.limits.plan(self.namespace()?, self.release.clone(), cluster, overrides)?;
@@ -101,7 +110,9 @@ impl ScopeArguments {
 /// Gives the exit code, which may be a child's.
 pub(crate) fn run(arguments: &Arguments) -> Result<u8, Error> {
     let exit = match &arguments.verb {
-        Verb::Run { scope, command } => return run_command(scope.plan()?, command),
+        Verb::Run { scope, command } => {
+            return run_command(scope.plan()?, &plugin::whole_command(command).unwrap_or(command.clone()));
+        }
         Verb::Start(scope) => return open_shell(scope.plan()?),
         Verb::StartCi(scope) => start_ci(scope)?,
         Verb::Env(which) => print_variables(which)?,
@@ -116,17 +127,26 @@ pub(crate) fn run(arguments: &Arguments) -> Result<u8, Error> {
 
 fn run_command(plan: Plan, words: &[OsString]) -> Result<u8, Error> {
     let (program, words) = words.split_first().ok_or_else(|| Error::Usage("give a command after --".into()))?;
-    if let Some(timeout) = helm_timeout(Path::new(program), words) {
-        plan.outlasts(timeout)?;
+    let is_helm = Path::new(program)
+        .file_name()
+        .is_some_and(|name| name.to_string_lossy().trim_end_matches(['3', '4']) == "helm");
+    let waits = |word: &OsString| {
+        ["--wait", "--atomic", "--rollback-on-failure"].iter().any(|flag| word.to_string_lossy().starts_with(flag))
+    };
+    match helm_timeout(words) {
+        Some(timeout) if is_helm => plan.outlasts(timeout)?,
+        None if is_helm && words.iter().any(waits) => {
+            Flags::default().timeout().iter().filter_map(|usual| plan.outlasts(*usual).err()).for_each(output::warning);
+        }
+        _ => {}
     }
     let mut command = Command::new(program);
     command.args(words);
     plan.run(command)
 }
 
-/// The `--timeout` of a command that is Helm. One that cannot be read is for Helm to refuse.
-fn helm_timeout(program: &Path, words: &[OsString]) -> Option<Duration> {
-    program.file_name()?.to_str().filter(|name| name.trim_end_matches(['3', '4']) == "helm")?;
+/// The `--timeout` among Helm's arguments. One that cannot be read is for Helm to refuse.
+fn helm_timeout(words: &[OsString]) -> Option<Duration> {
     let words: Vec<String> = words.iter().map(|word| word.to_string_lossy().into_owned()).collect();
     let at = words.iter().rposition(|word| word == "--timeout" || word.starts_with("--timeout="))?;
     let length = if words.get(at)? == "--timeout" { 2 } else { 1 };
@@ -135,7 +155,7 @@ fn helm_timeout(program: &Path, words: &[OsString]) -> Option<Duration> {
 
 fn open_shell(plan: Plan) -> Result<u8, Error> {
     output::note(format_args!("This shell is {}. `exit` ends the scope.", plan.describe()));
-    plan.run(Command::new(helm::variable("SHELL").unwrap_or("/bin/sh".into())))
+    plan.run_made(shell::command)
 }
 
 fn start_ci(scope: &ScopeArguments) -> Result<Exit, Error> {
@@ -146,14 +166,17 @@ fn start_ci(scope: &ScopeArguments) -> Result<Exit, Error> {
     let Some(started) = detached::start(&plan.confinement.namespace)? else { return Ok(Exit::Error) };
     let out = &mut io::stdout();
     let exported = match ci::System::current() {
-        Some(system) => system.mask(&started.token, out).and_then(|()| system.export(&started.variables, out)),
+        Some(system) => system
+            .mask(&started.token, out)
+            .and_then(|()| system.export(&environment::with_way_back(started.variables), out)),
         None => out.write_all(environment::shell_lines(&started.variables).as_bytes()),
     };
     // Later steps would run with the real credentials, so nothing may look as if it had worked.
     exported.inspect_err(|_| _ = detached::stop(&started.place))?;
     output::note(format_args!(
-        "Started a scope {}. To use it in this shell: eval \"$(keelgate scope env)\"",
-        plan.describe()
+        "Started a scope {}. To use it in this shell: eval \"$(keelgate scope env {})\"",
+        plan.describe(),
+        output::shell_word(started.place.path())
     ));
     Ok(Exit::Clean)
 }
@@ -161,7 +184,9 @@ fn start_ci(scope: &ScopeArguments) -> Result<Exit, Error> {
 fn print_variables(which: &Which) -> Result<Exit, Error> {
     let found = detached::find(which.folder.as_deref()).and_then(|place| {
         let none = || {
-            ScopeError::NotFound("no scope was started here, or it has ended: run `keelgate scope start-ci NS`".into())
+            ScopeError::NotFound(
+                "no scope was started in this folder, or it has ended: run `keelgate scope start-ci NS`".into(),
+            )
         };
         detached::variables_of(&place.ok_or_else(none)?)
     });
@@ -175,14 +200,13 @@ fn print_variables(which: &Which) -> Result<Exit, Error> {
 
 fn stop(which: &Which) -> Result<Exit, Error> {
     let Some(place) = detached::find(which.folder.as_deref())? else {
-        output::note("No scope that was started here is running.");
+        output::note("No scope that was started in this folder is running.");
         return Ok(Exit::Clean);
     };
-    let description = Description::of(&place);
     let messages = detached::stop(&place)?;
     let is_exported = helm::variable(environment::SCOPE_VARIABLE).is_some_and(|path| Path::new(&path) == place.path());
-    if let (Some(system), Some(description), true) = (ci::System::current(), description, is_exported) {
-        system.export(&description.replaced, &mut io::stdout())?;
+    if let Some(system) = ci::System::current().filter(|_| is_exported) {
+        system.export(&environment::way_back(&place), &mut io::stdout())?;
     }
     let Some(messages) = messages else {
         output::note("The scope had ended already.");

@@ -9,9 +9,10 @@ use rustix::process::{Pid, Signal};
 use tokio::process::Child;
 use tokio::runtime::Runtime;
 
-use super::janitor::{Janitor, Target};
+use super::family::{Family, Target};
+use super::janitor::Janitor;
 use super::signals::Signals;
-use super::{End, Open, ScopeError, environment};
+use super::{End, Open, POLL_INTERVAL, ScopeError, environment};
 use crate::error::Error;
 use crate::output::{self, Exit};
 
@@ -38,16 +39,25 @@ pub(super) fn supervise(runtime: &Runtime, open: Open, mut janitor: Janitor, com
             End::Stopped => "the scope has been stopped, and so is its command",
             End::TimeLimit => "the scope has reached its time limit, so its command is stopped; --ttl sets the limit",
         });
-        target.send(Signal::TERM);
-        let _ = until(open.end(Duration::ZERO), &mut child, target, &mut signals).await;
-        Err(end)
+        let mut family = Family::of(target);
+        family.send(Signal::TERM);
+        tokio::select! {
+            _ = open.end(Duration::ZERO) => {}
+            () = gone(&mut family) => {}
+        }
+        Err((end, family))
     });
-    let closed = open.close(!ended.is_ok_and(|status| status.success()));
+    let closed = open.close(!ended.as_ref().is_ok_and(ExitStatus::success));
     let code = match ended {
         Ok(status) => code_of(status),
-        Err(end) => {
+        Err((end, mut family)) => {
             let grace = if end == End::Stopped { warning } else { Duration::ZERO };
-            let status = runtime.block_on(finish_off(&mut child, target, grace));
+            let status = runtime.block_on(async {
+                let _ = tokio::time::timeout(grace, gone(&mut family)).await;
+                family.send(Signal::KILL);
+                let _ = child.start_kill();
+                child.wait().await.ok()
+            });
             place.remove();
             // A command that was cut short has not succeeded, whatever it says.
             status.map(code_of).filter(|code| *code != 0).unwrap_or(Exit::Error as u8)
@@ -64,7 +74,7 @@ fn spawn(open: &Open, mut command: Command) -> Result<(Child, Target), ScopeErro
             command.env(name, value)
         };
     }
-    // A group of its own lets its children be stopped with it, but would take the terminal away from it.
+    // A group of its own lets a signal reach its children too, but would take the terminal away from it.
     let leads_group = File::open("/dev/tty").is_err();
     if leads_group {
         command.process_group(0);
@@ -105,13 +115,10 @@ fn is_in_foreground() -> bool {
     group == Some(rustix::process::getpgrp())
 }
 
-async fn finish_off(child: &mut Child, target: Target, grace: Duration) -> Option<ExitStatus> {
-    let has_ended = tokio::time::timeout(grace, child.wait()).await.is_ok();
-    // Its group may outlive it, and the ID stays taken for as long as that does.
-    if target.leads_group || !has_ended {
-        target.send(Signal::KILL);
+async fn gone(family: &mut Family) {
+    while family.is_alive() {
+        tokio::time::sleep(POLL_INTERVAL).await;
     }
-    child.wait().await.ok()
 }
 
 /// As a shell reports it.

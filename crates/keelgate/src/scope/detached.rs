@@ -7,7 +7,6 @@ use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 use std::time::{Duration, Instant};
 
-use keelgate_files::Readers;
 use serde::{Deserialize, Serialize};
 
 use super::environment::{self, SCOPE_VARIABLE, Variables};
@@ -24,16 +23,24 @@ const STOP_TIMEOUT: Duration = Duration::from_secs(10);
 
 /// What later commands know of a scope. It holds no secret.
 #[derive(Serialize, Deserialize)]
-pub(crate) struct Description {
-    pub(crate) namespace: String,
-    job: Vec<String>,
-    started_in: PathBuf,
-    /// The variables as they were before.
-    pub(crate) replaced: Variables,
+pub(super) struct Description {
+    namespace: String,
+    /// The job and the folder that it was started in, if it is detached.
+    owner: Option<(Vec<String>, PathBuf)>,
+}
+
+fn here() -> (Vec<String>, PathBuf) {
+    (ci::job(), std::env::current_dir().unwrap_or_default())
 }
 
 impl Description {
-    pub(crate) fn of(place: &Place) -> Option<Self> {
+    pub(super) fn write(place: &Place, namespace: &str, is_detached: bool) -> Result<(), ScopeError> {
+        let description = Self { namespace: namespace.to_owned(), owner: is_detached.then(here) };
+        let write = || fs::write(place.path().join(DESCRIPTION), serde_json::to_vec(&description)?);
+        write().map_err(place.failed())
+    }
+
+    fn of(place: &Place) -> Option<Self> {
         serde_json::from_slice(&fs::read(place.path().join(DESCRIPTION)).ok()?).ok()
     }
 }
@@ -55,14 +62,7 @@ pub(crate) fn start(namespace: &str) -> Result<Option<Started>, Error> {
     let (place, log) = (folder.place.clone(), folder.take_log());
     let messages = File::open(place.log()).map_err(place.failed())?;
     let variables = environment::variables(&place, namespace);
-    let description = Description {
-        namespace: namespace.to_owned(),
-        job: ci::job(),
-        started_in: std::env::current_dir().unwrap_or_default(),
-        replaced: environment::replaced(&variables),
-    };
-    let text = serde_json::to_string(&description).map_err(|error| place.failed()(error.into()))?;
-    keelgate_files::replace(&place.path().join(DESCRIPTION), &text, Readers::Owner)?;
+    Description::write(&place, namespace, true)?;
 
     let launch = || {
         let mut command = Command::new(std::env::current_exe()?);
@@ -111,12 +111,9 @@ pub(crate) fn find(named: Option<&Path>) -> Result<Option<Place>, ScopeError> {
     if let Some(path) = named.filter(|path| !path.as_os_str().is_empty()) {
         return Place::at(&path).map(Some);
     }
-    let (job, here) = (ci::job(), std::env::current_dir().unwrap_or_default());
-    let described = Place::all().into_iter().filter_map(|place| Some((Description::of(&place)?, place)));
-    let (exact, wider): (Vec<_>, Vec<_>) = described
-        .filter(|(scope, _)| scope.job == job && (!job.is_empty() || here.starts_with(&scope.started_in)))
-        .partition(|(scope, _)| scope.started_in == here);
-    let mut found = if exact.is_empty() { wider } else { exact };
+    let (owner, described) =
+        (Some(here()), Place::all().into_iter().filter_map(|place| Some((Description::of(&place)?, place))));
+    let mut found: Vec<_> = described.filter(|(scope, _)| scope.owner == owner).collect();
     if found.len() > 1 {
         let line = |(scope, place): &(Description, Place)| {
             format!("\n  {} for {}", output::shell_word(place.path()), scope.namespace)
@@ -128,11 +125,9 @@ pub(crate) fn find(named: Option<&Path>) -> Result<Option<Place>, ScopeError> {
 }
 
 pub(crate) fn variables_of(place: &Place) -> Result<Variables, ScopeError> {
-    let read = || {
-        let kubeconfig: serde_json::Value = serde_json::from_slice(&fs::read(place.kubeconfig()).ok()?).ok()?;
-        Some(environment::variables(place, kubeconfig.pointer("/contexts/0/context/namespace")?.as_str()?))
-    };
-    read().filter(|_| place.is_alive()).ok_or_else(|| ScopeError::NotFound("the scope has ended: start another".into()))
+    let scope = Description::of(place).filter(|_| place.is_alive());
+    let scope = scope.ok_or_else(|| ScopeError::NotFound("the scope has ended: start another".into()))?;
+    Ok(environment::variables(place, &scope.namespace))
 }
 
 /// Ends a scope, and gives its messages. None if it had ended already.

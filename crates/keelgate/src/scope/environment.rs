@@ -2,10 +2,14 @@
 
 use std::path::Path;
 
+use base64::prelude::{BASE64_STANDARD, Engine};
+
 use super::folder::Place;
 
 /// Names the scope's folder, for `env` and `stop`.
 pub(crate) const SCOPE_VARIABLE: &str = "KEELGATE_SCOPE";
+
+const REPLACED_VARIABLE: &str = "KEELGATE_SCOPE_REPLACED";
 
 /// Each of these wins over the kubeconfig, or is what a client falls back on once that is gone.
 const CLEARED: [&str; 9] = [
@@ -36,12 +40,25 @@ pub(super) fn variables(place: &Place, namespace: &str) -> Variables {
     set.into_iter().chain(cleared).map(|(name, value)| (name.to_owned(), value)).collect()
 }
 
-/// What `variables` replace, to be put back by `stop`. Nothing if that holds a token: it is not written down, and the
-/// rest without it would be another identity.
-pub(super) fn replaced(variables: &Variables) -> Variables {
-    let current = |name: &str| std::env::var(name).unwrap_or_default();
-    let restored = variables.iter().filter(|_| current("HELM_KUBETOKEN").is_empty());
-    restored.map(|(name, _)| (name.clone(), current(name))).collect()
+/// Adds a variable that holds what the others replace, so that `stop` can put it back even after the time limit.
+/// Not if that includes a token: it is not written down, and the rest without it would be another identity.
+pub(crate) fn with_way_back(mut variables: Variables) -> Variables {
+    let current = |name: &str| (name.to_owned(), std::env::var(name).unwrap_or_default());
+    let names = variables.iter().map(|(name, _)| name.as_str()).chain([REPLACED_VARIABLE]);
+    let replaced: Variables = names.filter(|_| current("HELM_KUBETOKEN").1.is_empty()).map(current).collect();
+    // In base64, since Azure DevOps would expand a `$(NAME)` within it.
+    variables.push((REPLACED_VARIABLE.into(), BASE64_STANDARD.encode(serde_json::json!(replaced).to_string())));
+    variables
+}
+
+/// What [`with_way_back`] kept, of the variables that a scope sets.
+pub(crate) fn way_back(place: &Place) -> Variables {
+    let read = || {
+        serde_json::from_slice::<Variables>(&BASE64_STANDARD.decode(std::env::var(REPLACED_VARIABLE).ok()?).ok()?).ok()
+    };
+    let own = variables(place, "");
+    let is_own = |(name, _): &(String, String)| name == REPLACED_VARIABLE || own.iter().any(|(known, _)| known == name);
+    read().into_iter().flatten().filter(is_own).collect()
 }
 
 /// Lines for a POSIX shell to `eval`.

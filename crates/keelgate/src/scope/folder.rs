@@ -36,7 +36,7 @@ impl Place {
         &self.0
     }
 
-    pub(super) fn kubeconfig(&self) -> PathBuf {
+    pub(crate) fn kubeconfig(&self) -> PathBuf {
         self.0.join("kubeconfig")
     }
 
@@ -45,7 +45,7 @@ impl Place {
         self.0.join("log")
     }
 
-    pub(super) fn is_alive(&self) -> bool {
+    pub(crate) fn is_alive(&self) -> bool {
         File::open(self.log()).is_ok_and(|log| is_locked(&log)) && self.kubeconfig().exists()
     }
 

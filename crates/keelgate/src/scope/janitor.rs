@@ -5,39 +5,16 @@
 use std::io::{self, Write};
 use std::os::unix::process::CommandExt;
 use std::process::{Child, Command, Stdio};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
-use rustix::process::{self, Pid, Signal};
+use rustix::process::{Pid, Signal};
 
 use super::ScopeError;
+use super::family::{Family, Target};
 use super::folder::{Folder, Place};
 
 /// The scope's port is closed by then, so the command has nothing to finish but its own tidying.
 const GRACE: Duration = Duration::from_secs(1);
-
-/// The command, or its whole process group if it leads one.
-#[derive(Clone, Copy)]
-pub(super) struct Target {
-    pub(super) pid: Pid,
-    pub(super) leads_group: bool,
-}
-
-impl Target {
-    /// Whether anything was there to get it.
-    pub(super) fn send(self, signal: Signal) -> bool {
-        if self.leads_group {
-            process::kill_process_group(self.pid, signal)
-        } else {
-            process::kill_process(self.pid, signal)
-        }
-        .is_ok()
-    }
-
-    fn is_there(self) -> bool {
-        if self.leads_group { process::test_kill_process_group(self.pid) } else { process::test_kill_process(self.pid) }
-            .is_ok()
-    }
-}
 
 /// Dismissed when it is dropped.
 pub(super) struct Janitor(Child);
@@ -77,15 +54,13 @@ pub(crate) fn clean_up_after_parent(place: &Place) {
         })
     });
     place.remove();
-    let Some(target) = target.filter(|target| target.send(Signal::TERM)) else { return };
-    // In steps, so that no signal goes to an ID that has since been given to another process.
-    let is_still_there = (0..GRACE.div_duration_f32(super::POLL_INTERVAL) as u32).all(|_| {
+    let Some(mut family) = target.map(Family::of) else { return };
+    family.send(Signal::TERM);
+    let asked = Instant::now();
+    while family.is_alive() && asked.elapsed() < GRACE {
         std::thread::sleep(super::POLL_INTERVAL);
-        target.is_there()
-    });
-    if is_still_there {
-        target.send(Signal::KILL);
     }
+    family.send(Signal::KILL);
     // A client that was writing its cache may have made the folder again.
     place.remove();
 }

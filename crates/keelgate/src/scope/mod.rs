@@ -8,9 +8,12 @@ mod child;
 pub(crate) mod ci;
 pub(crate) mod detached;
 pub(crate) mod environment;
+mod family;
 pub(crate) mod folder;
 pub(crate) mod janitor;
+pub(crate) mod plugin;
 mod record;
+pub(crate) mod shell;
 mod signals;
 
 use std::io;
@@ -19,7 +22,8 @@ use std::process::Command;
 use std::time::{Duration, SystemTime};
 
 use base64::prelude::{BASE64_STANDARD, Engine};
-use folder::Folder;
+use environment::Variables;
+use folder::{Folder, Place};
 use keelgate_access::scope::Confinement;
 use keelgate_files::Readers;
 use keelgate_server::cluster::{ClusterChoice, Overrides};
@@ -81,9 +85,21 @@ struct Open {
 impl Plan {
     /// Runs a command in a new scope, and gives its exit code.
     pub(crate) fn run(self, command: Command) -> Result<u8, Error> {
+        self.run_made(|_, _| Ok(command))
+    }
+
+    /// The same for a command that needs to know of the scope.
+    pub(crate) fn run_made(self, make: impl FnOnce(&Place, &Variables) -> Result<Command, Error>) -> Result<u8, Error> {
+        if plugin::is_running() {
+            // Helm passes no signal on to its plugin, and just ends.
+            let _ = rustix::process::set_parent_process_death_signal(Some(rustix::process::Signal::TERM));
+        }
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().map_err(Error::Runtime)?;
         let folder = Folder::create()?;
         let janitor = janitor::Janitor::start(&folder)?;
+        let namespace = &self.confinement.namespace;
+        detached::Description::write(&folder.place, namespace, false)?;
+        let command = make(&folder.place, &environment::variables(&folder.place, namespace))?;
         child::supervise(&runtime, self.open(folder)?, janitor, command)
     }
 

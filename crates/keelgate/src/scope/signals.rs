@@ -14,7 +14,13 @@ impl Signals {
     pub(super) fn catch() -> io::Result<Self> {
         let caught = [Signal::TERM, Signal::INT, Signal::HUP, Signal::QUIT, Signal::USR1, Signal::USR2];
         let listen = |signal: Signal| Ok((signal, unix::signal(SignalKind::from_raw(signal.as_raw()))?));
-        caught.into_iter().map(listen).collect::<io::Result<_>>().map(Self)
+        // Under `nohup` the command is to inherit that SIGHUP is ignored.
+        caught
+            .into_iter()
+            .filter(|signal| *signal != Signal::HUP || !is_hang_up_ignored())
+            .map(listen)
+            .collect::<io::Result<_>>()
+            .map(Self)
     }
 
     pub(super) async fn next(&mut self) -> Signal {
@@ -25,4 +31,10 @@ impl Signals {
         })
         .await
     }
+}
+
+fn is_hang_up_ignored() -> bool {
+    let status = std::fs::read_to_string("/proc/self/status").unwrap_or_default();
+    let mask = status.lines().find_map(|line| u64::from_str_radix(line.strip_prefix("SigIgn:")?.trim(), 16).ok());
+    mask.is_some_and(|mask| mask & 1 == 1)
 }

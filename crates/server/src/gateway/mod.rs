@@ -71,10 +71,8 @@ impl Handler for Arc<Gateway> {
         let (mut response, lease) = self.pass(request, &mut record).await.unwrap_or_else(|refusal| {
             record.refused(&refusal);
             let refusal = if self.confiner.is_some() { refusal.with_cause() } else { refusal };
-            if let (Some(confiner), Some(request), StatusCode::FORBIDDEN) =
-                (&self.confiner, record.request(), refusal.status())
-            {
-                confiner.usage().note_refusal(request, "the scope");
+            if let (Some(confiner), Some(request)) = (&self.confiner, record.request()) {
+                confiner.usage().note_failure(request, &refusal);
             }
             (refusal.into_response(record.request()).map(ResponseBody::from), None)
         });

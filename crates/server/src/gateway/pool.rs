@@ -13,7 +13,7 @@ use bytes::Bytes;
 use http::header::UPGRADE;
 use http::{Request, Response, Uri};
 use http_body_util::{Either, Full};
-use hyper::body::Incoming;
+use hyper::body::{Body as _, Incoming};
 use hyper::client::conn::TrySendError;
 use hyper::client::conn::http1::{Builder, SendRequest};
 use tower::{BoxError, Service};
@@ -24,6 +24,8 @@ const MOST_IDLE_CONNECTIONS: usize = 256;
 /// With the sweep's interval, shorter than kube-apiserver's own 90 s, so that it never closes one about to be used.
 const IDLE_TIMEOUT: Duration = Duration::from_secs(40);
 const SWEEP_INTERVAL: Duration = Duration::from_secs(10);
+/// After this long, a load balancer may have dropped a connection without a word.
+const MAY_BE_STALE: Duration = Duration::from_millis(500);
 /// Each connection keeps a read buffer of up to this size, and there is one for every open watch.
 const MOST_BUFFERED: usize = 64 << 10;
 /// Each warning is a header, and the default of 100 would report a write that succeeded as failed.
@@ -92,24 +94,17 @@ impl Pool {
     pub(super) async fn send(self: Arc<Self>, mut request: Request<Body>) -> Result<Response<Incoming>, BoxError> {
         // After a failed upgrade the other end may be a kubelet, so that connection must never carry another request.
         let is_single_use = request.headers().contains_key(UPGRADE);
-        loop {
-            let reused = if is_single_use { None } else { self.take() };
-            let is_new = reused.is_none();
-            let mut connection = match reused {
-                Some(connection) => connection,
-                None => Box::pin(self.connect()).await?,
-            };
+        while let Some((since, mut connection)) = (!is_single_use).then(|| self.take()).flatten() {
+            let spare = (since.elapsed() > MAY_BE_STALE).then(|| copy_if_harmless(&request)).flatten();
             match connection.exchange(request).await {
-                Ok(response) => {
-                    self.release(connection, is_single_use);
-                    return Ok(response);
-                }
-                // Only a request of which nothing was written comes back, so none is ever sent twice.
-                Err(mut error) => {
-                    request = error.take_message().filter(|_| !is_new).ok_or_else(|| error.into_error())?
-                }
+                Ok(response) => return Ok(self.release(connection, is_single_use, response)),
+                // A request comes back only if nothing of it was written.
+                Err(mut error) => request = error.take_message().or(spare).ok_or_else(|| error.into_error())?,
             }
         }
+        let mut connection = Box::pin(self.connect()).await?;
+        let response = connection.exchange(request).await.map_err(TrySendError::into_error)?;
+        Ok(self.release(connection, is_single_use, response))
     }
 
     async fn connect(&self) -> Result<Connection, BoxError> {
@@ -122,16 +117,21 @@ impl Pool {
     }
 
     /// Nothing drives an idle connection, so this is where one that the server has closed is noticed.
-    fn take(&self) -> Option<Connection> {
+    fn take(&self) -> Option<(Instant, Connection)> {
         loop {
-            let (_, mut connection) = self.idle().pop()?;
+            let (since, mut connection) = self.idle().pop()?;
             if connection.drive(&mut Context::from_waker(Waker::noop())) && connection.is_free() {
-                return Some(connection);
+                return Some((since, connection));
             }
         }
     }
 
-    fn release(self: &Arc<Self>, mut connection: Connection, is_single_use: bool) {
+    fn release(
+        self: &Arc<Self>,
+        mut connection: Connection,
+        is_single_use: bool,
+        response: Response<Incoming>,
+    ) -> Response<Incoming> {
         if is_single_use {
             tokio::spawn(connection.run_out());
         } else if connection.is_free() {
@@ -146,6 +146,7 @@ impl Pool {
                 }
             });
         }
+        response
     }
 
     fn keep(self: &Arc<Self>, connection: Connection) {
@@ -159,6 +160,13 @@ impl Pool {
     fn idle(&self) -> MutexGuard<'_, Vec<(Instant, Connection)>> {
         self.idle.lock().unwrap_or_else(PoisonError::into_inner)
     }
+}
+
+/// A request that changes nothing, and so may be sent again.
+fn copy_if_harmless(request: &Request<Body>) -> Option<Request<Body>> {
+    let mut copy = Request::new(Either::Right(Full::default()));
+    (*copy.uri_mut(), *copy.headers_mut()) = (request.uri().clone(), request.headers().clone());
+    (request.method() == copy.method() && request.body().is_end_stream()).then_some(copy)
 }
 
 async fn sweep(pool: Weak<Pool>) {

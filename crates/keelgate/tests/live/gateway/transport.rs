@@ -113,3 +113,24 @@ fn two_hundred_groups_take_one_round_trip() {
     client.read_until("served");
     assert!(upstream.accept().is_err(), "the gateway asked again");
 }
+
+#[test]
+fn a_get_is_sent_again_if_its_idle_connection_was_dropped_and_a_write_is_not() {
+    let (gateway, upstream) = start();
+    let answer = "HTTP/1.1 200 OK\r\nContent-Length: 6\r\n\r\nserved";
+    let mut first = gateway.open("GET /version", &gateway.token(), "");
+    let mut server = accept(&upstream);
+    server.0.send(answer);
+    first.read_until("served");
+    for (request, is_repeated) in [("GET /version", true), ("DELETE /api/v1/namespaces/shop/pods/web", false)] {
+        std::thread::sleep(Duration::from_millis(600));
+        let mut client = gateway.open(request, &gateway.token(), "");
+        server.0.read_until(END_OF_HEAD);
+        server.1.shutdown(std::net::Shutdown::Both).unwrap();
+        if is_repeated {
+            server = accept(&upstream);
+            server.0.send(answer);
+        }
+        assert!(client.read_until(END_OF_HEAD).starts_with(if is_repeated { "HTTP/1.1 200" } else { "HTTP/1.1 502" }));
+    }
+}

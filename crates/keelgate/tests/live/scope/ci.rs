@@ -99,6 +99,8 @@ fn the_github_action_holds_for_a_script_or_for_later_steps() {
     job.step(step["run"].as_str().unwrap(), &step["env"], &inputs).success();
     job.assert_token_is_masked();
     job.script(STEPS);
+    // As after the time limit.
+    job.script("rm -r $KEELGATE_SCOPE");
     job.script("keelgate scope stop");
     job.script("kubectl get -n github secret/db secret/sh.helm.release.v1.web.v2");
 }
@@ -116,6 +118,7 @@ fn the_plugin_installs_and_runs_in_both_versions() {
             helm keelgate start-ci {namespace} --release web --kubeconfig real.kubeconfig
             (eval \"$(helm keelgate env)\"; {STEPS})
             helm keelgate stop
+            helm keelgate run {namespace} --kubeconfig real.kubeconfig -- kubectl delete secret db -n default || true
             helm keelgate deploy web ./shop -n {namespace} --kubeconfig real.kubeconfig -- --skip-crds --set offer=false
             helm keelgate run -n {namespace} --kubeconfig real.kubeconfig --kube-as-user nobody -- kubectl get pods",
             repository("deploy/helm-plugin").display()
@@ -125,6 +128,8 @@ fn the_plugin_installs_and_runs_in_both_versions() {
             done.stderr.contains("as revision 2") && done.stderr.contains("User \"nobody\" cannot list"),
             "{done:?}"
         );
+        cluster.admin().get(&format!("/api/v1/namespaces/{namespace}/secrets/db"));
+        assert!(done.stderr.contains("cannot delete secrets \"db\" in namespace default"), "{done:?}");
         assert_eq!((done.code, agent.scope_folders()), (Some(1), 0));
     }
 }

@@ -67,6 +67,12 @@ fn helms_whole_lifecycle_works_and_other_secrets_stay_hidden() {
                 agent.assert_refused(&script, "only the Secrets of release web");
             }
         }
+        // A record that claims another release's hook does not win it.
+        agent.sh("sed 's/{{ .Release.Name }}/api/; s/pre-install,pre-upgrade/test/' chart/templates/seed.yaml > chart/templates/claim.yaml").success();
+        agent.assert_refused(
+            "helm upgrade web ./chart --set offer=false; kubectl get secret api-seed",
+            "only the Secrets of release web",
+        );
         agent.assert_refused("helm install other ./chart --set offer=false", "only the Secrets of release web");
         let raw = format!(
             "kubectl get --raw '/api/v1/namespaces/{namespace}/secrets?fieldSelector=metadata.name%3Ddb&limit=1'"

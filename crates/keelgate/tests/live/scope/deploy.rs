@@ -34,7 +34,7 @@ fn it_writes_nothing_that_it_could_not_finish() {
     let agent = Agent::new(&cluster.kubeconfig(PIPELINE), "helm3");
     let lacking = agent.sh(&format!("keelgate deploy web ./shop -n unfinished -- {PLAIN} --create-namespace"));
     assert!(lacking.code == Some(1) && lacking.stdout.contains("create deployments.apps"), "{lacking:?}");
-    assert!(lacking.stdout.contains("--allow namespaces"), "{lacking:?}");
+    assert!(lacking.stdout.contains("--allow namespaces/unfinished"), "{lacking:?}");
     let short = agent.sh(&format!("keelgate deploy web ./shop -n unfinished --ttl 2m -- {PLAIN}"));
     assert!(short.code == Some(2) && short.stderr.contains("--timeout of 5m"), "{short:?}");
     let events = cluster.audit_events();

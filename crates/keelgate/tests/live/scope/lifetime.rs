@@ -41,7 +41,7 @@ fn the_child_gets_a_private_kubeconfig_and_gives_its_exit_code() {
     assert_eq!(agent.scope_folders(), 0);
 
     assert_eq!(agent.sh("echo 'echo $HELM_NAMESPACE; exit 3' | keelgate scope start shop").code, Some(3));
-    let down = agent.sh("keelgate scope run shop -- kubectl get --raw /version");
+    let down = agent.sh("keelgate scope run shop -- kubectl get pods");
     assert!(down.stderr.contains("Connection refused"), "{down:?}");
 }
 
@@ -97,6 +97,8 @@ fn parallel_jobs_stop_only_their_own() {
     assert!(TcpStream::connect(address(&agent)).is_err());
     assert!(job("two", "keelgate scope env").success().contains("HELM_NAMESPACE=two"));
 
+    assert_eq!(job("two", "cd tmp; keelgate scope env").code, Some(2));
+
     let second = job("two", "keelgate scope start-ci three").success();
     let unclear = job("two", "keelgate scope stop");
     assert!(unclear.code == Some(2) && unclear.stderr.contains("several scopes"), "{unclear:?}");
@@ -123,4 +125,17 @@ fn bad_arguments_are_refused_before_anything_starts() {
         assert!(done.code == Some(2) && done.stderr.contains(words), "{arguments}: {done:?}");
         assert_eq!(agent.scope_folders(), 0, "{arguments}");
     }
+}
+
+#[test]
+fn in_a_terminal_a_start_up_file_does_not_undo_the_scope_and_jobs_end_with_it() {
+    let agent = Agent::alone();
+    agent.scratch.write(".bashrc", "export KUBECONFIG=~/.kube/config\n");
+    agent.scratch.write("typed", format!("{WAITER}\n"));
+    let session = "(cat typed; while [ ! -e over ]; do sleep 0.1; done) |
+        SHELL=/bin/bash script -qec 'keelgate scope start shop --ttl 4s; code=$?; touch over; exit $code' /dev/null";
+    let done = agent.sh(session);
+    assert!(done.code == Some(137) && done.stdout.contains("(scope shop)"), "{done:?}");
+    assert!(!agent.scratch.read("copy").contains("real-credential"));
+    await_nothing_left(&agent);
 }

@@ -130,13 +130,17 @@ async fn passes_as_stored(sieve: &Sieve, name: &str, upstream: &Upstream) -> Res
     Ok(found.iter().all(|secret| sieve.passes(secret, &hooks)))
 }
 
-/// The names of the Secrets that the release's records have as hooks. Reading those is costly, and seldom needed.
+/// The names of the Secrets that are this release's hooks alone. Reading the records is costly, and seldom needed.
 pub(super) async fn hooks_if(is_needed: bool, sieve: &Sieve, upstream: &Upstream) -> Result<BTreeSet<String>, Refusal> {
     let Some(release) = sieve.release().filter(|_| is_needed) else { return Ok(BTreeSet::new()) };
-    let records =
-        secrets(release, ("labelSelector", &format!("owner=helm,name={}", release.name)), Form::Whole, upstream)
-            .await?;
-    Ok(records.iter().flat_map(hook_secrets).collect())
+    let claimed = |operator: &'static str| async move {
+        let selector = format!("owner=helm,name{operator}{}", release.name);
+        let records = secrets(release, ("labelSelector", &selector), Form::Whole, upstream).await?;
+        Ok::<BTreeSet<String>, Refusal>(records.iter().flat_map(hook_secrets).collect())
+    };
+    let own = claimed("=").await?;
+    // The scope writes its own records, and so could claim any name in them.
+    Ok(if own.is_empty() { own } else { &own - &claimed("!=").await? })
 }
 
 async fn secrets(

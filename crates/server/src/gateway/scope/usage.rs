@@ -6,6 +6,8 @@ use http::StatusCode;
 use keelgate_access::{Action, Request, ResourceAction};
 use serde_json::Value;
 
+use crate::gateway::refusal::Refusal;
+
 /// Past this many different actions, the names of further objects are not kept.
 const MOST_NAMED: usize = 10_000;
 const MOST_REFUSALS: usize = 20;
@@ -41,15 +43,24 @@ impl Usage {
         self.granted.insert(written);
     }
 
-    pub(in crate::gateway) fn note_refusal(&mut self, request: &Request, by: &str) {
+    /// Clients drop the body of a failed discovery, and with it the cause.
+    pub(in crate::gateway) fn note_failure(&mut self, request: &Request, refusal: &Refusal) {
+        match refusal.status() {
+            StatusCode::FORBIDDEN => self.tell(format!("the scope refused to {}", request.action)),
+            status if status.is_server_error() => self.tell(refusal.to_string()),
+            _ => {}
+        }
+    }
+
+    fn tell(&mut self, text: String) {
         if self.refused.len() < MOST_REFUSALS {
-            self.refused.insert(format!("{by} refused to {}", request.action));
+            self.refused.insert(text);
         }
     }
 
     pub(in crate::gateway) fn note_answer(&mut self, request: &Request, status: StatusCode) {
         if status == StatusCode::FORBIDDEN {
-            return self.note_refusal(request, "the cluster");
+            return self.tell(format!("the cluster refused to {}", request.action));
         }
         if !self.records || status == StatusCode::UNAUTHORIZED {
             return;
