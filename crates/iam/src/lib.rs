@@ -2,6 +2,7 @@
 
 mod arn;
 mod caller;
+pub mod doctor;
 pub mod mapping;
 mod partition;
 pub mod policy;

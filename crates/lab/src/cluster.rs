@@ -44,8 +44,8 @@ pub struct Cluster {
     _ports: [Port; 3],
     command: Command,
     scratch: Scratch,
-    ca: Ca,
-    url: String,
+    pub(crate) ca: Ca,
+    pub(crate) url: String,
     admin: Api,
 }
 

@@ -4,6 +4,7 @@
 //! - [`Judge`] asks kube-apiserver what it thinks of an `--authorization-config` text, without starting it.
 //! - [`MockWebhook`] is an authorization webhook that a closure scripts.
 //! - [`Kubelet`] stands in for a node, for exec, attach, port-forward and logs.
+//! - [`Minio`] enforces IAM policies on S3 calls, for a cluster's tokens.
 //! - [`Sts`] checks AWS signatures with botocore, and hands out role sessions.
 //! - [`Moto`] stands in for IAM and EKS.
 //! - [`generate`] makes seeded RBAC states and requests.
@@ -26,6 +27,7 @@ mod judge;
 mod kubeconfig;
 mod kubelet;
 mod metrics;
+mod minio;
 mod moto;
 mod parallel;
 mod pki;
@@ -44,6 +46,7 @@ pub use judge::Judge;
 pub use kubeconfig::Kubeconfig;
 pub use kubelet::Kubelet;
 pub use metrics::Metrics;
+pub use minio::{Minio, S3};
 pub use moto::Moto;
 pub use parallel::parallel_map;
 pub use pki::{Ca, Credential};

@@ -105,6 +105,8 @@ impl Condition {
             if is_negated { !is_listed } else { is_listed }
         };
         match (given, quantifier) {
+            // AWS documents that IfExists makes this hold, and that ForAnyValue makes it fail.
+            ([], Quantifier::Any) if if_exists => Truth::Unknown,
             ([], _) if if_exists => Truth::Yes,
             (_, Quantifier::All) => Truth::all(given.iter().map(fits)),
             (_, Quantifier::Any) => Truth::any(given.iter().map(fits)),

@@ -35,6 +35,12 @@ impl Context {
         self
     }
 
+    /// Takes another's values in place of its own, for the keys that the other has.
+    pub fn overridden_by(mut self, other: Self) -> Self {
+        self.known.extend(other.known);
+        self
+    }
+
     /// What is known of a key.
     pub fn get(&self, key: &str) -> Fact<'_> {
         let key = key.to_lowercase();

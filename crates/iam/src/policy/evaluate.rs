@@ -256,7 +256,7 @@ impl Statement {
 
     fn covers_resource(&self, resource: &str, context: &Context) -> Truth {
         let Some(resources) = &self.resources else { return Truth::No };
-        resources.covers(|text| Pattern::filled(text, true, self, context).judge(resource))
+        resources.covers(|text| Pattern::of_resource(text, self, context).judge(resource))
     }
 
     /// Whether its `Principal` takes in the asker: by name or, if `by_account`, also by its account.
@@ -284,7 +284,7 @@ impl Statement {
         match (open.is_empty(), &self.principals) {
             (false, _) => format!("the condition {}", open.join(" and ")),
             (true, Some(_)) => "how its Principal is read".into(),
-            (true, None) => "a policy variable".into(),
+            (true, None) => "a policy variable or an incomplete ARN".into(),
         }
     }
 }

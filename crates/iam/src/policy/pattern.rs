@@ -57,6 +57,18 @@ impl Pattern {
         pattern
     }
 
+    /// An item of `Resource` or `NotResource`.
+    pub(super) fn of_resource(text: &str, statement: &Statement, context: &Context) -> Self {
+        let mut pattern = Self::filled(text, true, statement, context);
+        let fields = pattern.tokens.split(|token| *token == Token::Literal(':')).count();
+        // AWS documents that it completes a short ARN with wildcards, but its simulator is reported not to.
+        if text.starts_with("arn:") && fields < 6 && pattern.tokens.last() != Some(&Token::Any) {
+            pattern.tokens.push(Token::Any);
+            pattern.certainty = pattern.certainty.min(Truth::Unknown);
+        }
+        pattern
+    }
+
     pub(super) fn lowercase(mut self) -> Self {
         let lower = |token| match token {
             Token::Literal(character) => Token::Literal(character.to_lowercase().next().unwrap_or(character)),

@@ -50,7 +50,7 @@ impl Permissions {
         let on_resources = |wanted: Pattern| {
             let patterns = statements.iter().flat_map(|statement| {
                 let texts = statement.resources.iter().flat_map(|listed| &listed.items);
-                texts.map(|text| Pattern::filled(text, true, statement, context))
+                texts.map(|text| Pattern::of_resource(text, statement, context))
             });
             best(examples(wanted, patterns), |resource| self.evaluate(Question { action, resource, context }))
         };

@@ -56,6 +56,10 @@ fn denies_not_forms_variables_and_boundaries() {
         (statement("Allow", "*", "arn:aws:s3:::b/home/${aws:userid}"), "home/a", Unknown),
         (statement("Allow", "*", "arn:aws:s3:::b/home/${aws:userid}"), "a", No),
         (json!([all, statement("Deny", "*", "arn:aws:s3:::b/${aws:userid}")]), "a", Unknown),
+        (json!([all, statement("Deny", "*", "arn:aws:s3")]), "a", Unknown),
+        (json!({"Effect": "Allow", "Action": "*", "NotResource": "arn:aws:s3"}), "a", Unknown),
+        (json!([all, statement("Deny", "*", "arn:aws:sqs")]), "a", Yes),
+        (statement("Allow", "*", "arn:aws:s3:*"), "a", Yes),
     ] {
         assert_eq!(get(&permissions(&statements), key, &context), expected, "{statements} {key}");
     }
@@ -89,6 +93,7 @@ fn condition_operators() {
         ("ForAllValues:StringEquals", "two", json!("a"), No),
         ("ForAnyValue:StringEquals", "two", json!("a"), Yes),
         ("ForAnyValue:StringNotEquals", "none", json!("a"), No),
+        ("ForAnyValue:StringEqualsIfExists", "none", json!("a"), Unknown),
         ("StringEquals", "two", json!("a"), Unknown),
         ("Null", "none", json!(true), Yes),
         ("Null", "one", json!("true"), No),

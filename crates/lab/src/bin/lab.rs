@@ -5,10 +5,10 @@ use std::fs::{self, File};
 use std::io::{BufWriter, Write};
 use std::path::Path;
 
-use keelgate_lab::builtins;
 use keelgate_lab::generate::{RbacState, list};
+use keelgate_lab::{ADMIN, Cluster, Moto, Scratch, builtins};
 
-const USAGE: &str = "usage: lab builtins FOLDER | lab make-cluster FOLDER BINDINGS REQUESTS SEED";
+const USAGE: &str = "usage: lab builtins FOLDER | lab make-cluster FOLDER BINDINGS REQUESTS SEED | lab irsa-servers";
 
 fn main() -> Result<(), Box<dyn Error>> {
     let arguments: Vec<_> = std::env::args().skip(1).collect();
@@ -17,8 +17,17 @@ fn main() -> Result<(), Box<dyn Error>> {
         ["make-cluster", folder, bindings, requests, seed] => {
             write_cluster(Path::new(folder), RbacState::new(seed.parse()?, bindings.parse()?), requests.parse()?)
         }
+        ["irsa-servers"] => run_irsa_servers(),
         _ => Err(USAGE.into()),
     }
+}
+
+/// Prints moto's URL and a kubeconfig's path, a line each, and runs both servers until stdin ends.
+fn run_irsa_servers() -> Result<(), Box<dyn Error>> {
+    let (moto, cluster, scratch) = (Moto::start(), Cluster::builder().start(), Scratch::default());
+    println!("{}\n{}", moto.origin(), cluster.kubeconfig(ADMIN).write(&scratch, "kubeconfig").display());
+    std::io::read_to_string(std::io::stdin())?;
+    Ok(())
 }
 
 fn write_builtins(folder: &Path) -> Result<(), Box<dyn Error>> {

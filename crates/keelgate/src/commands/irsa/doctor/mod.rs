@@ -1,0 +1,122 @@
+//! `keelgate irsa doctor`
+
+mod gather;
+mod report;
+
+use std::path::PathBuf;
+
+use keelgate_iam::doctor::{Facts, Found, Request};
+use keelgate_iam::policy::Truth;
+use keelgate_iam::tenants::{Manager, TenantSet};
+use keelgate_server::cluster::Cluster;
+
+use super::source::{AwsArguments, read_set};
+use crate::error::Error;
+use crate::live::ClusterArguments;
+use crate::output::{self, Exit, Format};
+
+/// Explain why a service account's pods can or cannot use their IAM role, whoever made it
+#[derive(clap::Args)]
+#[command(after_help = "Exit codes: 0 every link holds, 1 one is broken, 2 error, 3 unknown.\n\n\
+    Example:\n  keelgate irsa doctor shop/web\n  \
+    keelgate irsa doctor shop/web --action s3:GetObject --resource s3://logs/shop/today.json")]
+pub(super) struct Arguments {
+    /// The service account
+    #[arg(value_name = "NAMESPACE/ACCOUNT", value_parser = account)]
+    account: (String, String),
+
+    /// Also ask whether the role may do this, such as s3:GetObject
+    #[arg(long, requires = "resource")]
+    action: Option<String>,
+
+    /// To what: an ARN, s3://BUCKET/KEY, or *
+    #[arg(long, value_name = "ARN", requires = "action")]
+    resource: Option<String>,
+
+    /// A condition key of that request, such as s3:prefix=logs/. May be repeated
+    #[arg(long, value_name = "KEY=VALUE", requires = "action", value_parser = condition)]
+    condition: Vec<(String, String)>,
+
+    /// A TenantSet, which gives the issuer and the role that the account should have
+    #[arg(short = 'f', long = "filename", value_name = "FILE")]
+    file: Option<PathBuf>,
+
+    /// The TenantSet's name, if there are several
+    #[arg(long, value_name = "NAME", requires = "file")]
+    set: Option<String>,
+
+    /// The issuer of the cluster's tokens [default: the TenantSet's, or the one that the API server reports]
+    #[arg(long, value_name = "URL", value_parser = issuer)]
+    issuer: Option<String>,
+
+    /// The output's format
+    #[arg(short, long, value_enum, value_name = "FORMAT", default_value = "text")]
+    output: Format,
+
+    #[command(flatten)]
+    cluster: ClusterArguments,
+
+    #[command(flatten)]
+    aws: AwsArguments,
+}
+
+/// Both parts go into a URL.
+fn account(text: &str) -> Result<(String, String), &'static str> {
+    let is_plain = |it: char| it.is_ascii_lowercase() || it.is_ascii_digit();
+    let is_name = |name: &str| name.starts_with(is_plain) && name.chars().all(|it| is_plain(it) || "-.".contains(it));
+    let parts = text.split_once('/').filter(|(namespace, name)| is_name(namespace) && is_name(name));
+    let parts = parts.ok_or("write the namespace and the service account, such as kube-system/aws-node")?;
+    Ok((parts.0.to_owned(), parts.1.to_owned()))
+}
+
+fn condition(text: &str) -> Result<(String, String), &'static str> {
+    let pair = text.split_once('=').filter(|(key, _)| key.contains(':'));
+    pair.map(|(key, value)| (key.to_owned(), value.to_owned())).ok_or("write it as SERVICE:KEY=VALUE")
+}
+
+fn issuer(text: &str) -> Result<String, &'static str> {
+    let is_url = text.strip_prefix("https://").is_some_and(|rest| rest.starts_with(char::is_alphanumeric));
+    is_url.then(|| text.to_owned()).ok_or("write it as the cluster's tokens have it, with https://")
+}
+
+pub(super) async fn run(arguments: &Arguments) -> Result<Exit, Error> {
+    let asked = arguments.action.as_deref().zip(arguments.resource.as_deref());
+    let request = asked.map(|(action, resource)| Request::new(action, resource, arguments.condition.clone()));
+    let request = request.transpose().map_err(Error::command)?;
+    let set = arguments.file.as_deref().map(|file| read_set(file, arguments.set.as_deref())).transpose()?;
+
+    let (namespace, name) = &arguments.account;
+    let mut workload = gather::workload(&Cluster::connect(&arguments.cluster.choice()).await?, namespace, name).await?;
+    if let Some(set) = &set {
+        let (issuer, role) = intended(set, arguments).await?;
+        (workload.stated_issuer, workload.intended_role) = (Some(issuer), role);
+    }
+    workload.stated_issuer = arguments.issuer.clone().or(workload.stated_issuer);
+
+    let mut facts = Facts { workload, role: Found::Missing, audiences: Found::Missing, request };
+    if let Some(role) = facts.workload.role() {
+        let session = arguments.aws.session(set.as_ref().map(|set| &set.cluster)).await?;
+        gather::from_iam(&mut facts, &role, &session).await.map_err(Error::command)?;
+    }
+    let diagnosis = facts.diagnose();
+    report::print(&facts, &diagnosis, arguments.output)?;
+    Ok(match diagnosis.answer() {
+        Truth::Yes => Exit::Clean,
+        Truth::No => Exit::Negative,
+        Truth::Unknown => Exit::Unknown,
+    })
+}
+
+/// The set's issuer, and its role for the account.
+async fn intended(set: &TenantSet, arguments: &Arguments) -> Result<(String, Option<String>), Error> {
+    let (namespace, name) = &arguments.account;
+    let cluster = arguments.aws.cluster(&set.cluster).await?;
+    let role = set.desired(&cluster, Manager::Keelgate)?.roles.into_iter().find(|role| {
+        let account = &role.member.service_account;
+        account.namespace == *namespace && account.name == *name
+    });
+    if role.is_none() {
+        output::warning(format_args!("the TenantSet {} has no role for {namespace}/{name}", set.name));
+    }
+    Ok((cluster.issuer_url(), role.map(|role| role.arn)))
+}

@@ -1,0 +1,40 @@
+//! A diagnosis as text or JSON.
+
+use std::io::{self, Write};
+
+use keelgate_document::printable;
+use keelgate_iam::doctor::{Diagnosis, Facts, NOT_CONSIDERED};
+use keelgate_iam::policy::Truth;
+use serde_json::json;
+
+use crate::output::{Format, json_line};
+
+pub(super) fn print(facts: &Facts, diagnosis: &Diagnosis, format: Format) -> io::Result<()> {
+    let mut out = io::stdout().lock();
+    let account = format!("{}/{}", facts.workload.namespace, facts.workload.name);
+    let (answer, ability) = match diagnosis.answer() {
+        Truth::Yes => ("yes", "can"),
+        Truth::No => ("no", "cannot"),
+        Truth::Unknown => ("unknown", "may or may not"),
+    };
+    if format == Format::Json {
+        let checks = diagnosis.0.iter().map(|(link, finding)| {
+            json!({"link": link, "status": finding.status.word(), "message": finding.message, "fix": finding.fix})
+        });
+        let report = json!({
+            "answer": answer,
+            "serviceAccount": account,
+            "role": facts.workload.role().map(|arn| arn.to_string()),
+            "checks": checks.collect::<Vec<_>>(),
+            "notConsidered": NOT_CONSIDERED,
+        });
+        return json_line(&mut out, &report);
+    }
+    for (link, finding) in &diagnosis.0 {
+        writeln!(out, "{:8} {link:11} {}", finding.status.word(), printable(&finding.message))?;
+        finding.fix.iter().try_for_each(|fix| writeln!(out, "{:20} fix: {}", "", printable(fix)))?;
+    }
+    let purpose = if facts.request.is_some() { " for this" } else { "" };
+    writeln!(out, "\n{answer}: the pods of {account} {ability} use their role{purpose}")?;
+    writeln!(out, "Not considered: {NOT_CONSIDERED}.")
+}
