@@ -110,12 +110,12 @@ impl Client {
         self.send("POST", path, body.to_string()).expect("a reply to a POST")
     }
 
-    /// Any request, with its body labelled as JSON. The error says why no reply came.
+    /// Any request, with its body labelled as JSON unless a header says otherwise. The error says why no reply came.
     pub fn send(&self, method: &str, path: &str, body: impl Into<Vec<u8>>) -> Result<Response, String> {
-        let mut request = Request::builder()
-            .method(method)
-            .uri(format!("{}{path}", self.origin))
-            .header(CONTENT_TYPE, "application/json");
+        let mut request = Request::builder().method(method).uri(format!("{}{path}", self.origin));
+        if !self.headers.iter().any(|(name, _)| CONTENT_TYPE == name.as_str()) {
+            request = request.header(CONTENT_TYPE, "application/json");
+        }
         for (name, value) in &self.headers {
             request = request.header(name, value);
         }

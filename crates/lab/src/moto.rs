@@ -10,6 +10,8 @@ use crate::port::Port;
 use crate::process::{Process, clean_command, tools};
 use crate::scratch::Scratch;
 
+const FORM: &str = "application/x-www-form-urlencoded";
+
 /// A running `moto_server`. It has none of AWS's own managed policies.
 pub struct Moto {
     _process: Process,
@@ -57,7 +59,8 @@ impl Moto {
     pub fn try_iam(&self, action: &str, parameters: &[(&str, &str)]) -> Response {
         let pairs = [("Action", action), ("Version", "2010-05-08")].into_iter().chain(parameters.iter().copied());
         let pairs = pairs.map(|(name, value)| format!("{name}={}", utf8_percent_encode(value, NON_ALPHANUMERIC)));
-        self.client("iam", "us-east-1").get(&format!("/?{}", pairs.collect::<Vec<_>>().join("&")))
+        let client = self.client("iam", "us-east-1").with_headers(&[("content-type", FORM)]);
+        client.send("POST", "/", pairs.collect::<Vec<_>>().join("&")).expect("a reply from moto")
     }
 
     /// Creates an EKS cluster, and gives its made-up issuer's URL.

@@ -1,4 +1,4 @@
-//! Reads a live cluster through the user's kubeconfig.
+//! Reads and changes a live cluster through the user's kubeconfig.
 
 use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
@@ -29,6 +29,7 @@ const WATCH_SECONDS: u64 = 45;
 const ATTEMPTS: u32 = 4;
 const LONGEST_DELAY: u64 = 10;
 const JSON: &str = "application/json";
+const MERGE_PATCH: &str = "application/merge-patch+json";
 const DISCOVERY: &str = "application/json;g=apidiscovery.k8s.io;v=v2;as=APIGroupDiscoveryList,application/json";
 
 /// Which cluster, as kubectl's flags say it.
@@ -133,6 +134,16 @@ impl ClusterError {
             Self::Kubeconfig(ConnectError::Incomplete(KubeconfigError::CurrentContextNotSet)) => true,
             _ => false,
         }
+    }
+
+    /// Whether there is no such object.
+    pub fn is_not_found(&self) -> bool {
+        matches!(self, Self::Status { status: StatusCode::NOT_FOUND, .. })
+    }
+
+    /// Whether another write came first.
+    pub fn is_conflict(&self) -> bool {
+        matches!(self, Self::Status { status: StatusCode::CONFLICT, .. })
     }
 
     /// The server's words, if it will not give this user that path. Any other error says nothing about the cluster.
@@ -295,6 +306,24 @@ impl Cluster {
         decode(path, head.status, &body)
     }
 
+    /// Creates an object. If the call has to be repeated, the conflict may be with itself.
+    pub async fn create(&self, collection: &str, object: &Value) -> Result<Value, ClusterError> {
+        self.ask(Method::POST, collection, JSON, object.to_string().as_bytes()).await
+    }
+
+    /// Changes the keys that `patch` holds, and removes those for which it holds null.
+    pub async fn merge(&self, path: &str, patch: &Value) -> Result<Value, ClusterError> {
+        self.ask(Method::PATCH, path, JSON, patch.to_string().as_bytes()).await
+    }
+
+    /// Deletes an object, unless it has gone already.
+    pub async fn delete(&self, path: &str, options: &Value) -> Result<(), ClusterError> {
+        match self.ask::<Value>(Method::DELETE, path, JSON, options.to_string().as_bytes()).await {
+            Err(error) if !error.is_not_found() => Err(error),
+            _ => Ok(()),
+        }
+    }
+
     /// Posts a review, which stores nothing and so may be sent again, and gives the server's copy.
     pub async fn review<T: DeserializeOwned>(&self, path: &str, review: &Value) -> Result<T, ClusterError> {
         self.ask(Method::POST, path, JSON, review.to_string().as_bytes()).await
@@ -345,11 +374,12 @@ impl Cluster {
         accept: &str,
         body: Vec<u8>,
     ) -> Result<http::Response<Body>, BoxError> {
+        let content_type = if method == Method::PATCH { MERGE_PATCH } else { JSON };
         let request = Request::builder()
             .method(method)
             .uri(target)
             .header(header::ACCEPT, accept)
-            .header(header::CONTENT_TYPE, JSON)
+            .header(header::CONTENT_TYPE, content_type)
             .header(header::USER_AGENT, crate::USER_AGENT)
             .body(Body::from(body))?;
         Ok(self.client.send(request).await.map_err(ConnectError::from)?)

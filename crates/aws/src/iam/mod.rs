@@ -2,6 +2,7 @@
 
 mod read;
 mod retry;
+mod write;
 
 use std::sync::Arc;
 

@@ -7,7 +7,7 @@ use keelgate_document::{Problem, Problems};
 use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
 
-use super::{Cluster, Member, TenantSet, s3};
+use super::{AccountName, Cluster, Member, TenantSet, s3};
 
 /// The audience of the tokens that EKS gives to pods.
 pub const AUDIENCE: &str = "sts.amazonaws.com";
@@ -18,7 +18,7 @@ pub const INLINE_POLICY: &str = "keelgate";
 
 const LONGEST_ROLE_NAME: usize = 64;
 const MOST_TRUST_CHARACTERS: usize = 2048;
-const MOST_INLINE_CHARACTERS: usize = 10_240;
+pub(super) const MOST_INLINE_CHARACTERS: usize = 10_240;
 const MOST_MANAGED_POLICIES: usize = 10;
 const MOST_TAGS: usize = 50;
 
@@ -91,7 +91,7 @@ pub struct DesiredRole {
 }
 
 /// Twelve hex digits.
-fn digest(parts: &[&str]) -> String {
+pub(super) fn digest(parts: &[&str]) -> String {
     Sha256::digest(parts.join("\n")).iter().take(6).fold(String::new(), |mut text, byte| {
         let _ = write!(text, "{byte:02x}");
         text
@@ -101,11 +101,16 @@ fn digest(parts: &[&str]) -> String {
 impl TenantSet {
     /// The roles on a cluster, unless one would pass a quota of IAM.
     pub fn desired(&self, cluster: &Cluster, manager: Manager) -> Result<Desired, Problems> {
+        let desired = self.desired_whatever_the_quotas(cluster, manager);
+        Problems(desired.exceeded_quotas()).or_ok(desired)
+    }
+
+    /// The same, for a [plan](Desired::plan), which tells of quotas together with all else.
+    pub fn desired_whatever_the_quotas(&self, cluster: &Cluster, manager: Manager) -> Desired {
         let path = format!("/keelgate/{}/{}/", digest(&[&cluster.issuer]), self.name);
         let roles: Vec<DesiredRole> =
             self.members.iter().map(|member| self.role(member, cluster, &path, manager)).collect();
-        let problems = Problems(roles.iter().flat_map(DesiredRole::exceeded_quotas).collect());
-        problems.or_ok(Desired { set: self.name.clone(), cluster: cluster.clone(), path, roles })
+        Desired { set: self.name.clone(), cluster: cluster.clone(), path, roles }
     }
 
     fn role(&self, member: &Member, cluster: &Cluster, path: &str, manager: Manager) -> DesiredRole {
@@ -123,7 +128,7 @@ impl TenantSet {
         let statements = [s3::statements(&member.grants, cluster.partition), member.statements.clone()].concat();
         let own_tags = [
             (tags::SET, self.name.clone()),
-            (tags::ISSUER, issuer.replace('~', "-")),
+            (tags::ISSUER, cluster.issuer_tag()),
             (tags::MEMBER, format!("{}/{}", member.kind.word(), member.name)),
             (tags::SERVICE_ACCOUNT, format!("{}/{}", account.namespace, account.name)),
             (tags::MANAGED_BY, manager.word().to_owned()),
@@ -145,7 +150,20 @@ fn document(statements: Vec<Value>) -> Value {
     json!({"Version": "2012-10-17", "Statement": statements})
 }
 
+impl Desired {
+    /// The quotas of a single role that some role would pass.
+    pub fn exceeded_quotas(&self) -> Vec<Problem> {
+        self.roles.iter().flat_map(DesiredRole::exceeded_quotas).collect()
+    }
+}
+
 impl DesiredRole {
+    /// Its service account.
+    pub fn account_name(&self) -> AccountName {
+        let account = &self.member.service_account;
+        AccountName { namespace: account.namespace.clone(), name: account.name.clone() }
+    }
+
     fn exceeded_quotas(&self) -> Vec<Problem> {
         // IAM does not count white space between a policy's elements.
         let size = |policy: &Value| policy.to_string().chars().count();

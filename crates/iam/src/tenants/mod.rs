@@ -1,13 +1,17 @@
 //! A TenantSet, and the IAM roles and service accounts that it stands for.
 //!
 //! ```text
-//! text ─► TenantSet ─(a Cluster)─► Desired
+//! text ─► TenantSet ─(a Cluster)─► Desired ─(Observed)─► Plan
 //! ```
 //!
 //! Role names, paths, tags and the actions behind each access are stored in users' accounts, and never change.
 
 mod desired;
+mod drift;
+pub mod export;
 mod overlap;
+mod ownership;
+mod plan;
 mod read;
 mod s3;
 mod stored;
@@ -16,7 +20,10 @@ mod text;
 use std::collections::BTreeMap;
 
 pub use desired::{AUDIENCE, Desired, DesiredRole, INLINE_POLICY, Manager, ROLE_ANNOTATION, tags};
+pub use drift::{FENCE_POLICY, ManagedPolicy, RoleChange, RoleWrite};
 use keelgate_document::Location;
+pub use ownership::{AccountName, Foreign, OWNER_ANNOTATION, OWNER_LABEL, StoredAccount};
+pub use plan::{AccountAction, AccountChange, Goal, Leftovers, MemberChange, Observed, Plan};
 pub use s3::{Access, Grant, Origin};
 use serde_json::Value;
 pub use stored::{RoleQuota, StoredProvider, StoredRole};
@@ -73,6 +80,17 @@ impl Cluster {
     /// The issuer as its tokens spell it.
     pub fn issuer_url(&self) -> String {
         format!("https://{}", self.issuer)
+    }
+
+    /// Whether an ARN is of its account.
+    pub fn is_account_of(&self, arn: &str) -> bool {
+        let parts: Vec<&str> = arn.splitn(6, ':').collect();
+        matches!(*parts, ["arn", partition, _, _, account, _] if partition.parse() == Ok(self.partition) && account == self.account)
+    }
+
+    /// A tag cannot hold a tilde.
+    fn issuer_tag(&self) -> String {
+        self.issuer.replace('~', "-")
     }
 
     /// The ARN that its OIDC provider has, or will have.

@@ -163,8 +163,12 @@ impl<'a> Draft<'a> {
         for item in settings.get("managedPolicies").items() {
             self.managed_policies.extend(item.required_text("name a policy").and_then(|_| policy(self, &item)));
         }
-        self.permissions_boundary =
-            policy(self, &settings.get("permissionsBoundary")).or(self.permissions_boundary.take());
+        let boundary = settings.get("permissionsBoundary");
+        // As with a prefix, a value that was lost must not come to mean no limit.
+        if boundary.is_null() {
+            boundary.refuse("has no value", "give a policy's ARN, or leave it out");
+        }
+        self.permissions_boundary = policy(self, &boundary).or(self.permissions_boundary.take());
         settings.get("tags").entries().for_each(|(key, value)| self.take_tag(key, &value));
         settings.reader().error_count() == errors
     }

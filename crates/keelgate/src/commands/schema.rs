@@ -27,6 +27,8 @@ enum Kind {
     #[value(alias = "access-test")]
     AccessTest,
     Config,
+    #[value(alias = "tenant-set")]
+    TenantSet,
     #[value(alias = "authorization-configuration")]
     AuthorizationConfiguration,
 }
@@ -36,6 +38,7 @@ pub(crate) fn run(arguments: &Arguments) -> Result<Exit, Error> {
         Kind::Policy => policy(),
         Kind::AccessTest => access_test(),
         Kind::Config => config(),
+        Kind::TenantSet => tenant_set(),
         Kind::AuthorizationConfiguration => chain(),
     };
     writeln!(std::io::stdout(), "{schema:#}")?;
@@ -186,6 +189,46 @@ fn config() -> Value {
         "audit": object(&["path"], json!({"path": text("A file, or - for stdout")})),
     });
     document(&[API_VERSION], "Config", &[], properties)
+}
+
+fn tenant_set() -> Value {
+    let account = json!({
+        "namespace": text("It must exist"),
+        "name": text("The account's name"),
+        "existing": flag("Something else creates it, and only its annotation is this set's"),
+    });
+    let grant = json!({
+        "bucket": text("The bucket's name"),
+        "prefix": text("The start of the keys; left out, the whole bucket"),
+        "access": word(&["Read", "Write", "ReadWrite"], "Read gets and lists, Write puts and deletes"),
+    });
+    let settings = json!({
+        "serviceAccount": object(&[], account),
+        "s3": list(object(&["bucket", "access"], grant)),
+        "statements": list(json!({"type": "object", "description": "A statement of an IAM policy"})),
+        "managedPolicies": list(text("A policy's ARN")),
+        "permissionsBoundary": text("A policy's ARN"),
+        "tags": map(json!({"type": ["string", "number", "boolean"]})),
+    });
+    let mut member = settings.clone();
+    let name = json!({"type": ["string", "integer"], "description": "Unique in the set"});
+    member.as_object_mut().into_iter().for_each(|all| _ = all.insert("name".into(), name.clone()));
+    let members = list(object(&["name"], member));
+    let cluster = json!({
+        "name": text("The EKS cluster to look up"),
+        "region": text("Its region; left out, the caller's"),
+        "issuer": text("In place of name: the URL that the cluster's tokens name"),
+        "accountId": {"type": ["string", "integer"], "description": "With issuer: the account that holds the roles"},
+        "partition": text("With issuer: such as aws-cn"),
+    });
+    let properties = json!({
+        "metadata": metadata("The ownership key: under a new name, all roles are new"),
+        "cluster": object(&[], cluster),
+        "template": object(&[], settings),
+        "tenants": members,
+        "workloads": members,
+    });
+    document(&[API_VERSION], "TenantSet", &["metadata", "cluster"], properties)
 }
 
 fn chain() -> Value {

@@ -54,6 +54,7 @@ fn schemas_list_the_fields_that_are_read() {
         ("Policy", "lint -f"),
         ("AccessTest", "lint -f"),
         ("Config", "serve --config"),
+        ("TenantSet", "irsa plan -f"),
         ("AuthorizationConfiguration", "lint -f"),
     ] {
         let schema = desk.json(&format!("keelgate schema {kind}"));

@@ -1,5 +1,11 @@
 //! `keelgate irsa`
 
+mod converge;
+mod diff;
+mod doctor;
+mod execute;
+mod export;
+mod observe;
 mod source;
 
 use crate::error::Error;
@@ -15,11 +21,20 @@ pub(crate) struct Arguments {
 
 #[derive(clap::Subcommand)]
 enum What {
+    Plan(converge::PlanArguments),
+    Apply(converge::ApplyArguments),
+    Destroy(converge::DestroyArguments),
+    Doctor(doctor::Arguments),
+    Export(export::Arguments),
 }
 
 pub(crate) fn run(arguments: &Arguments) -> Result<Exit, Error> {
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().map_err(Error::Runtime)?;
     match &arguments.what {
-        _ => runtime.block_on(async { Ok(Exit::Error) }),
+        What::Doctor(arguments) => runtime.block_on(doctor::run(arguments)),
+        What::Export(arguments) => runtime.block_on(export::run(arguments)),
+        What::Plan(arguments) => runtime.block_on(converge::plan(arguments)),
+        What::Apply(arguments) => runtime.block_on(converge::apply(arguments)),
+        What::Destroy(arguments) => runtime.block_on(converge::destroy(arguments)),
     }
 }

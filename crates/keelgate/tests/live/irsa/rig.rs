@@ -40,7 +40,7 @@ impl Rig {
     /// `name` must be no other test's.
     pub(super) fn new(name: &str) -> Self {
         let rig = Self { servers: shared_servers(), scratch: Scratch::default(), name: name.to_owned() };
-        rig.cluster().kubeconfig(ADMIN).write(&rig.scratch, ".kube/config");
+        rig.scratch.write(".kube/config", rig.cluster().kubeconfig(ADMIN).to_json().to_string());
         rig.cluster().admin().create(&json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": name}}));
         rig
     }

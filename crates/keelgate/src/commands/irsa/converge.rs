@@ -1,0 +1,181 @@
+//! `keelgate irsa plan`, `apply` and `destroy`
+
+use std::io::{self, IsTerminal, Write};
+
+use keelgate_aws::Iam;
+use keelgate_document::{Problems, printable};
+use keelgate_iam::tenants::{Desired, Goal, Manager, Observed};
+use keelgate_server::cluster::Cluster;
+
+use super::execute::Executor;
+use super::source::{AwsArguments, SetArguments, resolve};
+use super::{diff, observe};
+use crate::error::Error;
+use crate::live::ClusterArguments;
+use crate::output::{self, Exit, Format};
+
+/// Show what apply would change, and write nothing
+#[derive(clap::Args)]
+#[command(after_help = "Example:\n  keelgate irsa plan -f tenants.yaml --prune\n\n\
+    Exit codes: 0 no changes, 1 changes are pending, 2 error or refusal.")]
+pub(super) struct PlanArguments {
+    #[command(flatten)]
+    target: Target,
+
+    #[command(flatten)]
+    options: Options,
+}
+
+/// Create and change the roles and service accounts of a TenantSet
+#[derive(clap::Args)]
+#[command(after_help = "Example:\n  keelgate irsa apply -f tenants.yaml --yes -o json > outputs.json")]
+pub(super) struct ApplyArguments {
+    #[command(flatten)]
+    target: Target,
+
+    #[command(flatten)]
+    options: Options,
+
+    /// Do not ask
+    #[arg(short, long)]
+    yes: bool,
+}
+
+/// Delete the roles of a TenantSet, and the service accounts that it created
+#[derive(clap::Args)]
+#[command(after_help = "Example:\n  keelgate irsa destroy -f tenants.yaml\n\n\
+    Buckets, namespaces and the OIDC provider are never deleted.")]
+pub(super) struct DestroyArguments {
+    #[command(flatten)]
+    target: Target,
+
+    /// Do not ask
+    #[arg(short, long)]
+    yes: bool,
+}
+
+#[derive(clap::Args)]
+struct Target {
+    #[command(flatten)]
+    set: SetArguments,
+
+    #[command(flatten)]
+    aws: AwsArguments,
+
+    #[command(flatten)]
+    cluster: ClusterArguments,
+}
+
+#[derive(clap::Args)]
+struct Options {
+    /// Also delete what the set once had and has no more
+    #[arg(long)]
+    prune: bool,
+
+    /// json prints the OIDC URL and the ARNs, and sends the diff to stderr
+    #[arg(short, long, value_enum, default_value_t = Format::Text)]
+    output: Format,
+}
+
+impl Options {
+    fn goal(&self) -> Goal {
+        if self.prune { Goal::Prune } else { Goal::Apply }
+    }
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Consent {
+    Never,
+    Ask,
+    Given,
+}
+
+impl Consent {
+    fn of(yes: bool) -> Self {
+        if yes { Self::Given } else { Self::Ask }
+    }
+}
+
+pub(super) async fn plan(arguments: &PlanArguments) -> Result<Exit, Error> {
+    converge(&arguments.target, arguments.options.goal(), Consent::Never, arguments.options.output).await
+}
+
+pub(super) async fn apply(arguments: &ApplyArguments) -> Result<Exit, Error> {
+    converge(&arguments.target, arguments.options.goal(), Consent::of(arguments.yes), arguments.options.output).await
+}
+
+pub(super) async fn destroy(arguments: &DestroyArguments) -> Result<Exit, Error> {
+    converge(&arguments.target, Goal::Destroy, Consent::of(arguments.yes), Format::Text).await
+}
+
+async fn converge(target: &Target, goal: Goal, consent: Consent, format: Format) -> Result<Exit, Error> {
+    let set = target.set.read()?;
+    let session = target.aws.session(Some(&set.cluster)).await?;
+    let desired = set.desired_whatever_the_quotas(&resolve(&set.cluster, &session).await?, Manager::Keelgate);
+    let look = async {
+        let iam = Iam::new(&session).await.map_err(Error::command)?;
+        let caller = session.caller_arn().await.map_err(Error::command)?;
+        let cluster = Cluster::connect(&target.cluster.choice()).await?;
+        Ok::<_, Error>((observe::observe(&desired, goal, &caller, &iam, &cluster).await?, iam, cluster))
+    };
+    let (observed, iam, cluster) = look.await.inspect_err(|_| {
+        // These need no call, and would be the next thing in the way.
+        if let Err(problems) = Problems(desired.exceeded_quotas()).or_ok(()) {
+            output::error(problems);
+        }
+    })?;
+    let plan =
+        desired.plan(&observed, goal, &set.location).inspect_err(|_| warn_of_other_cluster(&desired, &observed))?;
+    let restarts = diff::restarts(&observe::pods(&cluster, diff::stale_accounts(&plan)).await?);
+
+    let show = |text: &str| match format {
+        Format::Text => io::stdout().write_all(text.as_bytes()),
+        Format::Json => io::stderr().write_all(text.as_bytes()),
+    };
+    show(&diff::text(&desired, &plan))?;
+    // Before any write, since a run that stops half-way leaves the next one nothing to tell of these.
+    show(&restarts)?;
+    // After the diff, where they are seen.
+    plan.warnings.iter().for_each(|warning| output::warning(printable(warning)));
+    warn_of_other_cluster(&desired, &observed);
+
+    let changes = plan.changes();
+    if changes > 0 && consent != Consent::Never {
+        if consent == Consent::Ask {
+            ask(&desired, changes)?;
+        }
+        let executor = Executor { desired: &desired, observed: &observed, iam: &iam, cluster: &cluster };
+        executor.execute(&plan).await.map_err(Error::command)?;
+        let reminder = if restarts.is_empty() { "" } else { " Restart the pods named above." };
+        show(&format!("Done: {}.{reminder}\n", output::counted(changes as u64, "change")))?;
+    }
+    if format == Format::Json {
+        output::json_line(&mut io::stdout(), &diff::outputs(&desired))?;
+    }
+    Ok(if changes > 0 && consent == Consent::Never { Exit::Negative } else { Exit::Clean })
+}
+
+/// No refusal, since a cluster may accept several issuers, and tells only the first.
+fn warn_of_other_cluster(desired: &Desired, observed: &Observed) {
+    let wanted = desired.cluster.issuer_url();
+    if let Some(served) = observed.served_issuer.as_ref().filter(|served| **served != wanted) {
+        output::warning(format_args!(
+            "THE KUBECONFIG MAY POINT AT ANOTHER CLUSTER: check --context\n  its tokens come from {}\n  \
+             the set's roles trust {wanted}",
+            printable(served)
+        ));
+    }
+}
+
+fn ask(desired: &Desired, changes: usize) -> Result<(), Error> {
+    if !io::stdin().is_terminal() {
+        return Err(Error::Usage("nothing was changed, because there is no terminal to ask at: pass --yes".into()));
+    }
+    let changes = output::counted(changes as u64, "change");
+    write!(io::stderr(), "Make {changes} for {} in the account {}? [y/N] ", desired.set, desired.cluster.account)?;
+    let answer = io::stdin().lines().next().and_then(Result::ok).unwrap_or_default();
+    match answer.trim().to_lowercase().as_str() {
+        "y" | "yes" => Ok(()),
+        _ => Err(Error::Usage("nothing was changed, because the answer was not yes".into())),
+    }
+}
