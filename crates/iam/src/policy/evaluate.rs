@@ -227,9 +227,17 @@ impl Permissions {
         } else {
             tally.require(own, || Cause::NothingAllows);
         }
-        match self.boundary.as_ref().filter(|_| is_unbounded) {
-            Some(boundary) => _ = tally.heed(Self::tally([boundary], question)),
-            None => self.apply_boundary(&mut tally, question),
+        // Nor what it grants to a role's session, or to `*` with a test of aws:PrincipalArn.
+        let may_be_unbounded =
+            || Tally::of([trust], question, |statement| statement.names_session(arn).into()).allows.answer != Truth::No;
+        match &self.boundary {
+            Some(boundary) if is_unbounded => _ = tally.heed(Self::tally([boundary], question)),
+            Some(boundary) if is_local && may_be_unbounded() => {
+                if tally.heed(Self::tally([boundary], question)).answer != Truth::Yes {
+                    tally.may_deny.push(format!("the permissions boundary {} may not allow it", boundary.name));
+                }
+            }
+            _ => self.apply_boundary(&mut tally, question),
         }
         tally.conclude()
     }
@@ -272,6 +280,12 @@ impl Statement {
         });
         // Being listed under NotPrincipal spares nobody unless the account and the session are listed too.
         if principals.is_negated { covered.max(Truth::Unknown) } else { covered }
+    }
+
+    /// Whether its `Principal` may take in a session of this role directly, and not by way of the role.
+    fn names_session(&self, role: &str) -> bool {
+        let mut names = self.principals.iter().flat_map(|listed| &listed.items).map(|(_, name)| name);
+        names.any(|name| name == "*" || is_principal(role, name, false) == Truth::Unknown)
     }
 
     fn conditions_hold(&self, context: &Context) -> Truth {

@@ -170,6 +170,19 @@ fn assuming_a_role_takes_its_trust_and_sometimes_ones_own_policy() {
 }
 
 #[test]
+fn a_boundary_surely_limits_only_what_is_granted_to_the_role_itself() {
+    let bounded = Permissions { policies: Vec::new(), boundary: Some(named(&statement("Allow", "s3:*", "*"))) };
+    let (resource, context) = ("arn:aws:iam::111122223333:role/target", &Context::of_principal(ROLE, []));
+    let session = "arn:aws:sts::111122223333:assumed-role/runner/job";
+    for (principal, expected) in [(ROLE, No), ("*", Unknown), (session, Unknown)] {
+        let mut trust = json!({"Effect": "Allow", "Principal": {"AWS": principal}, "Action": "sts:AssumeRole"});
+        trust["Condition"] = json!({"ArnEquals": {"aws:PrincipalArn": ROLE}});
+        let question = Question { action: "sts:AssumeRole", resource, context };
+        assert_eq!(bounded.may_assume(ROLE, &named(&trust), question).answer, expected, "{principal}");
+    }
+}
+
+#[test]
 fn documents_are_compared_by_meaning() {
     let written =
         json!([{"Sid": "A", "Effect": "Allow", "Action": ["s3:GetObject", "s3:PutObject"], "Resource": ["a"]}]);

@@ -3,6 +3,7 @@
 use keelgate_lab::{Moto, run};
 use serde_json::{Value, json};
 
+use super::proxy::{Fate, Proxy};
 use super::rig::{ROLE_ANNOTATION, Rig};
 
 const STS: &str = "sts.amazonaws.com";
@@ -115,8 +116,14 @@ fn a_sound_role_is_judged_by_all_its_policies_under_the_servers_own_issuer() {
     assert_has(&said(&rig, &ask("GetObject", "secret/a"), 1, "broken"), &["inline policy guard"]);
     assert_has(&said(&rig, &ask("PutObject", "a"), 1, "broken"), &[&boundary]);
 
-    rig.cluster().kubeconfig("limited").write(&rig.scratch, "limited");
-    let limited = run(rig.command("doctor doctor-sound/web").env("KUBECONFIG", rig.scratch.path("limited")));
+    for refused in ["GetRole", "GetOpenIDConnectProvider", "ListRolePolicies", "GetRolePolicy", "GetPolicyVersion"] {
+        let fate = move |action: &str| (action == refused).then_some(Fate::Refuse(403, "AccessDenied", "Not yours"));
+        let proxy = Proxy::start(moto, move |action, _| fate(action).unwrap_or(Fate::Pass));
+        let finished = run(rig.command(&format!("doctor doctor-sound/{}", ask("GetObject", "a"))).envs(proxy.env()));
+        assert_eq!((finished.code, proxy.writes()), (Some(3), Vec::new()), "{refused}: {finished:?}");
+    }
+    let kubeconfig = rig.cluster().kubeconfig("limited").write(&rig.scratch, "limited");
+    let limited = run(rig.command("doctor doctor-sound/web").env("KUBECONFIG", kubeconfig));
     assert_eq!(limited.code, Some(3), "{limited:?}");
     assert!(!limited.stdout.lines().any(|line| line.starts_with("ok")), "{}", limited.stdout);
 }
