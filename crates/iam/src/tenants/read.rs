@@ -13,6 +13,7 @@ use crate::arn::is_account_id;
 use crate::partition::Partition;
 use crate::policy::{Statement, json_of};
 
+const STAND_IN: &str = "abc";
 const SETTINGS: [&str; 6] = ["serviceAccount", "s3", "statements", "managedPolicies", "permissionsBoundary", "tags"];
 
 impl TenantSet {
@@ -29,7 +30,7 @@ impl TenantSet {
         template.expect_keys(&SETTINGS);
         // Once with a stand-in, so that a flaw of the template is told once, and even if there is no tenant.
         let is_template_sound =
-            Draft { is_stand_in: true, ..Draft::new(Some("abc"), &template) }.take(&template, Origin::Template);
+            Draft { is_stand_in: true, ..Draft::new(Some(STAND_IN), &template) }.take(&template, Origin::Template);
 
         let mut members = Vec::new();
         for (kind, key) in [(MemberKind::Tenant, "tenants"), (MemberKind::Workload, "workloads")] {
@@ -83,7 +84,12 @@ fn member(kind: MemberKind, entry: &Field<'_>, template: Option<&Field<'_>>) -> 
         return None;
     }
     let field = entry.get("name");
-    let name = if field.is_set() { field.raw_text() } else { field.required_text("name it") }?;
+    let name = if field.is_set() { field.raw_text() } else { field.required_text("name it") };
+    let Some(name) = name else {
+        // So that its other flaws are told in the same run.
+        Draft::new(template.map(|_| STAND_IN), entry).take(entry, Origin::Own);
+        return None;
+    };
     if !text::is_member_name(name) {
         let danger = match name {
             _ if name.contains(['*', '?']) => "would act as a wildcard",

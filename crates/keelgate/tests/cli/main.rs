@@ -10,6 +10,7 @@ mod manual;
 mod replay;
 mod setup;
 mod stored;
+mod tenant_sets;
 mod via_gateway;
 mod who_can;
 

@@ -2,6 +2,10 @@
 
 use std::fs;
 
+use keelgate_document::{Object, Reader, Repeats, for_each_object};
+use keelgate_iam::tenants::{ClusterSource, INLINE_POLICY, Manager, TenantSet};
+use serde_json::{Value, json};
+
 use crate::{Desk, repository};
 
 fn fixture(name: &str) -> String {
@@ -40,4 +44,32 @@ fn a_v1_access_test_and_snapshot() {
     assert!(desk.run("keelgate test -f stored").success().ends_with("5 passed, 0 failed\n"));
     assert_eq!(desk.run("keelgate can-i get pods -n shop --as eve -f stored").code, Some(3));
     assert!(desk.run("keelgate lint -f stored").stdout.contains("[tiller] Deployment kube-system/tiller-deploy"));
+}
+
+/// These stand in users' accounts and clusters. With other names or marks, a release would disown them all.
+#[test]
+fn a_v1_tenant_set() {
+    let (reader, mut set) = (Reader::new("tenants.yaml"), None);
+    let read = |object: Object<'_>| set = TenantSet::read(&reader.root(object.node, Repeats::Refused));
+    for_each_object(reader.file(), &fixture("v1/tenants.yaml"), read).unwrap();
+    assert_eq!(reader.finish().0, []);
+    let set = set.unwrap();
+    let ClusterSource::Given(cluster) = &set.cluster else { panic!("{:?}", set.cluster) };
+    let desired = set.desired(cluster, Manager::Keelgate).unwrap();
+    let roles = desired.roles.iter().map(|role| {
+        let member = &role.member;
+        let account = || desired.account_object(&role.account_name(), &role.arn);
+        json!({
+            "name": role.name,
+            "arn": role.arn,
+            "tags": role.tags,
+            "trust": role.trust,
+            "inline": role.inline.as_ref().map(|policy| json!({INLINE_POLICY: policy})),
+            "attached": member.managed_policies,
+            "boundary": member.permissions_boundary,
+            "createdAccount": (!member.service_account.is_existing).then(account),
+        })
+    });
+    let given = json!({"path": desired.path, "roles": roles.collect::<Value>()});
+    assert!(given == serde_json::from_str::<Value>(&fixture("v1/tenants-roles.json")).unwrap(), "it gives {given}");
 }
