@@ -78,7 +78,7 @@ impl Inputs {
 
     /// Adds Kubernetes' default roles and bindings. A later object of the same name replaces one, and a snapshot all.
     pub fn add_default_rbac(&mut self) {
-        self.add(Reader::without_lines(rbac::BUILT_IN), DEFAULT_RBAC, |_, _| {});
+        self.add(Reader::without_lines(rbac::BUILT_IN), DEFAULT_RBAC, |_, _| false);
     }
 
     /// Reads the chain's file as kube-apiserver reads its `--authorization-config`. Call this before `add_file`.
@@ -95,11 +95,11 @@ impl Inputs {
 
     /// Reads every document of a file, passing over unrelated ones.
     pub fn add_file(&mut self, file: &str, text: &str) {
-        self.add(Reader::new(file), text, |_, _| {});
+        self.add(Reader::new(file), text, |_, _| false);
     }
 
-    /// The same for a caller that reads further kinds: `also` sees every object.
-    pub fn add(&mut self, reader: Reader, text: &str, mut also: impl FnMut(Object<'_>, &Reader)) {
+    /// The same for a caller that reads further kinds: `also` sees every object, and says whether it is one of those.
+    pub fn add(&mut self, reader: Reader, text: &str, mut also: impl FnMut(Object<'_>, &Reader) -> bool) {
         if text.trim().is_empty() {
             self.warnings.push(Problem::new(
                 reader.location(0),
@@ -109,9 +109,10 @@ impl Inputs {
         }
         let mut warned = false;
         self.read_objects(reader, text, |inputs, object, reader| {
+            let is_taken = also(object, reader);
             match Topic::of(object) {
                 Some(topic) => inputs.add_object(topic, object, reader),
-                None if object.kind.is_empty() && !std::mem::replace(&mut warned, true) => {
+                None if object.kind.is_empty() && !is_taken && !std::mem::replace(&mut warned, true) => {
                     let root = reader.root(object.node, Repeats::LastWins);
                     root.warn(
                         "has no kind, and is passed over",
@@ -120,7 +121,6 @@ impl Inputs {
                 }
                 None => {}
             }
-            also(object, reader);
         });
     }
 

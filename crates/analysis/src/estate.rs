@@ -1,16 +1,13 @@
 //! Everything that the inputs hold: the access model, and the other objects that analysis looks at.
 
-use std::collections::{BTreeMap, BTreeSet};
-
-use keelgate_access::rbac::ObjectName;
 use keelgate_access::{API_VERSION, Inputs, Model};
 use keelgate_document::{Object, Problems, Reader, Repeats};
 use keelgate_iam::mapping::Source;
 
 use crate::access_test::AccessTest;
-use crate::lint::{Deployment, Suppressions};
+use crate::cloud::{Cloud, CloudInputs};
 use crate::logins::{AWS_AUTH, Logins};
-use crate::workload::Workload;
+use crate::objects::Others;
 
 /// What analysis works on.
 #[derive(Debug)]
@@ -21,17 +18,9 @@ pub struct Estate {
     pub tests: Vec<AccessTest>,
     /// Who IAM callers are.
     pub logins: Logins,
+    /// What is known of AWS.
+    pub cloud: Cloud,
     pub(crate) others: Others,
-}
-
-#[derive(Debug, Default)]
-pub(crate) struct Others {
-    pub(crate) service_accounts: BTreeSet<ObjectName>,
-    /// By their descriptions, so that a later one replaces an earlier one.
-    pub(crate) workloads: BTreeMap<String, Workload>,
-    pub(crate) suppressions: Suppressions,
-    /// What the Configs among the inputs run.
-    pub(crate) deployment: Deployment,
 }
 
 /// Gathers the inputs of an [`Estate`].
@@ -41,6 +30,7 @@ pub struct EstateInputs {
     default_namespace: String,
     tests: Vec<AccessTest>,
     logins: Logins,
+    cloud: CloudInputs,
     others: Others,
 }
 
@@ -54,6 +44,7 @@ impl EstateInputs {
             default_namespace: default_namespace.to_owned(),
             tests: Vec::new(),
             logins: Logins::default(),
+            cloud: CloudInputs::default(),
             others: Others::default(),
         }
     }
@@ -76,12 +67,8 @@ impl EstateInputs {
     }
 
     fn add(&mut self, reader: Reader, text: &str) {
-        let Self { inputs, default_namespace, tests, logins, others } = self;
+        let Self { inputs, default_namespace, tests, logins, cloud, others } = self;
         inputs.add(reader, text, |object, reader| {
-            let id = || ObjectName {
-                namespace: object.namespace().unwrap_or(default_namespace).to_owned(),
-                name: object.name().to_owned(),
-            };
             match (object.api_version, object.kind) {
                 (API_VERSION, "AccessTest") => {
                     tests.push(AccessTest::read(&reader.root(object.node, Repeats::Refused)))
@@ -91,21 +78,21 @@ impl EstateInputs {
                     others.deployment.webhook |= has("webhook");
                     others.deployment.gateway |= has("gateway");
                 }
-                ("v1", "ServiceAccount") => _ = others.service_accounts.insert(id()),
-                _ => others.workloads.extend(
-                    Workload::read(object, reader).map(|workload| (describe(object, default_namespace), workload)),
-                ),
+                _ => others.read(object, reader, default_namespace, || describe(object, default_namespace)),
             }
-            logins.read(object, reader);
             others.suppressions.read_annotation(object, reader, || describe(object, default_namespace));
+            logins.read(object, reader) || cloud.read(object, reader)
         });
     }
 
     /// Builds the estate, unless any input was refused.
     pub fn finish(mut self) -> Result<Estate, Problems> {
         let mut model = self.inputs.finish()?;
-        self.logins.finish(model.cluster.clone(), &mut model.warnings);
-        Ok(Estate { model, tests: self.tests, logins: self.logins, others: self.others })
+        self.logins.finish(model.cluster.clone());
+        self.others.finish();
+        let annotated = self.others.service_accounts.values().filter_map(|account| account.role.as_deref());
+        let cloud = self.cloud.finish(annotated, &mut model.warnings);
+        Ok(Estate { model, tests: self.tests, logins: self.logins, cloud, others: self.others })
     }
 }
 

@@ -4,9 +4,12 @@
 
 pub mod access_test;
 pub mod chart;
+pub mod cloud;
 mod estate;
 pub mod lint;
 mod logins;
+mod objects;
+pub mod reach;
 pub mod release_record;
 pub mod replay;
 pub mod snapshot;

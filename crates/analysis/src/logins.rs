@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use keelgate_access::Unlisted;
-use keelgate_document::{Object, Problem, Reader};
+use keelgate_document::{Object, Reader};
 use keelgate_iam::mapping::{Applicant, Backend, Mapping, Mappings, Miss, Settings, Source, first_match, nearest};
 use keelgate_iam::{Caller, Partition};
 
@@ -20,6 +20,8 @@ pub struct Logins {
     pub settings: Settings,
     /// By backend and name, so that a later document replaces an earlier one.
     sources: BTreeMap<(Backend, String), Source>,
+    /// Those of each backend together.
+    merged: [Mappings; 4],
     /// If a cluster was read, what it would not list.
     cluster: Option<Vec<Unlisted>>,
 }
@@ -36,8 +38,8 @@ pub enum NoMapping {
 }
 
 impl Logins {
-    /// Takes the document if it holds mappings. One that is broken is kept as such, for `lint` to report.
-    pub(crate) fn read(&mut self, object: Object<'_>, reader: &Reader) {
+    /// Takes the document if it holds mappings, and says whether it does. One that is broken is kept as such, for `lint` to report.
+    pub(crate) fn read(&mut self, object: Object<'_>, reader: &Reader) -> bool {
         let (backend, name, source) = if Source::is_aws_auth(object) {
             (Backend::ConfigMap, AWS_AUTH.into(), Source::aws_auth(reader, object.node))
         } else if (object.group(), object.kind) == (CRD_GROUP, "IAMIdentityMapping") {
@@ -48,17 +50,17 @@ impl Logins {
             (self.settings, source) = Settings::read(reader, object.node);
             (Backend::MountedFile, "The authenticator's configuration".into(), source)
         } else {
-            return;
+            return false;
         };
         self.sources.insert((backend, name), source);
+        true
     }
 
-    /// Withdraws the warning that the authenticator's file, which has no kind, was passed over.
-    pub(crate) fn finish(&mut self, cluster: Option<Vec<Unlisted>>, warnings: &mut Vec<Problem>) {
+    pub(crate) fn finish(&mut self, cluster: Option<Vec<Unlisted>>) {
         self.cluster = cluster;
-        if let Some(file) = self.of(Backend::MountedFile).next() {
-            warnings.retain(|warning| warning.location != file.location || !warning.message.contains("has no kind"));
-        }
+        let of_backend =
+            |backend| self.of(backend).flat_map(|source| &source.mappings).flat_map(Mappings::all).cloned().collect();
+        self.merged = [Backend::MountedFile, Backend::ConfigMap, Backend::Crd, Backend::DynamicFile].map(of_backend);
     }
 
     /// Each document, under the name that `lint` gives it.
@@ -67,8 +69,24 @@ impl Logins {
     }
 
     /// All that can be read of one backend.
-    pub(crate) fn mappings(&self, backend: Backend) -> Mappings {
-        self.of(backend).flat_map(|source| &source.mappings).flat_map(Mappings::all).cloned().collect()
+    pub(crate) fn mappings(&self, backend: Backend) -> &Mappings {
+        let [file, config_map, objects, dynamic] = &self.merged;
+        match backend {
+            Backend::MountedFile => file,
+            Backend::ConfigMap => config_map,
+            Backend::Crd => objects,
+            Backend::DynamicFile => dynamic,
+        }
+    }
+
+    pub(crate) fn all_mappings(&self) -> impl Iterator<Item = &Arc<Mapping>> {
+        self.merged.iter().flat_map(Mappings::all)
+    }
+
+    /// A mapping that matches, whether or not the server would come to it.
+    pub(crate) fn any_match(&self, caller: &Caller) -> Option<Arc<Mapping>> {
+        let applicant = Applicant::from(caller.clone());
+        self.merged.iter().find_map(|mappings| mappings.find(&applicant)).cloned()
     }
 
     /// Whether the inputs have nothing to say about mappings.
@@ -100,8 +118,8 @@ impl Logins {
         first_match(backends, ask).map_err(|miss| match miss {
             Miss::Unreadable(backend) => NoMapping::Unknown(self.doubt(backend).unwrap_or_default()),
             Miss::Unmapped => {
-                let all: Vec<Mappings> = backends.iter().map(|backend| self.mappings(*backend)).collect();
-                NoMapping::Unmapped(nearest(caller, all.iter().flat_map(Mappings::all)).into_iter().cloned().collect())
+                let all = backends.iter().flat_map(|backend| self.mappings(*backend).all());
+                NoMapping::Unmapped(nearest(caller, all).into_iter().cloned().collect())
             }
         })
     }

@@ -5,13 +5,15 @@
 
 use keelgate_access::{API_VERSION, Resource, SNAPSHOT_KIND, Unlisted};
 use keelgate_iam::mapping::{AWS_AUTH_LIST, Backend};
+use keelgate_iam::tenants::ROLE_ANNOTATION;
 use serde_json::{Map, Value, json};
 
+use crate::objects::AUDIENCE_ANNOTATION;
 use crate::workload::{CONTAINER_LISTS, WORKLOAD_KINDS};
 
 const RBAC: &str = "rbac.authorization.k8s.io/v1";
 /// Annotations that say something about access.
-const KEPT_ANNOTATIONS: [&str; 2] = ["keelgate/ignore", "eks.amazonaws.com/role-arn"];
+const KEPT_ANNOTATIONS: [&str; 3] = ["keelgate/ignore", ROLE_ANNOTATION, AUDIENCE_ANNOTATION];
 
 /// How much of a cluster a command needs.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -128,6 +130,8 @@ impl Listing {
             lists.map(|lists| ("data".to_owned(), lists.into())).into_iter().collect()
         } else if self.kind == IDENTITY_MAPPINGS.kind {
             pick(object, &["spec"])
+        } else if self.kind == "ServiceAccount" {
+            pick(object, &["automountServiceAccountToken", "secrets"])
         } else {
             self.pod(object)
         };

@@ -195,7 +195,7 @@ fn other_means<'m>(trace: &Trace<'m>, has_no_binding: bool) -> Vec<Via<'m>> {
     of_steps.chain(trace.is_bypassed().then_some(Via::Bypass)).collect()
 }
 
-fn user_subject(name: &str) -> Subject {
+pub(crate) fn user_subject(name: &str) -> Subject {
     match (Identity { user: name.to_owned(), ..Identity::default() }).service_account() {
         Some((namespace, name)) => {
             Subject::ServiceAccount(ObjectName { namespace: namespace.into(), name: name.into() })
@@ -205,7 +205,7 @@ fn user_subject(name: &str) -> Subject {
 }
 
 /// The least that anyone whom the subject covers has.
-fn identity_of(subject: &Subject) -> Identity {
+pub(crate) fn identity_of(subject: &Subject) -> Identity {
     let group = match subject {
         Subject::User(name) => return Identity::impersonated(name, Vec::new()),
         Subject::ServiceAccount(id) => {

@@ -1,5 +1,6 @@
 //! Objects that run pods.
 
+use keelgate_access::rbac::ObjectName;
 use keelgate_document::{Location, Node, Object, Reader};
 
 /// A kind that runs pods.
@@ -10,6 +11,12 @@ pub(crate) struct WorkloadKind {
     pub(crate) plural: &'static str,
     /// The keys that lead to its pod's `spec`.
     pub(crate) pod_spec: &'static [&'static str],
+}
+
+impl WorkloadKind {
+    pub(crate) fn group(&self) -> &'static str {
+        self.api_version.split_once('/').map_or("", |(group, _)| group)
+    }
 }
 
 const fn templated(api_version: &'static str, kind: &'static str, plural: &'static str) -> WorkloadKind {
@@ -35,17 +42,47 @@ pub(crate) const CONTAINER_LISTS: [&str; 2] = ["initContainers", "containers"];
 /// The little that is kept of a workload.
 #[derive(Debug)]
 pub(crate) struct Workload {
+    pub(crate) kind: &'static str,
+    pub(crate) id: ObjectName,
+    /// Whom its pods run as.
+    pub(crate) account: ObjectName,
+    pub(crate) mounts_token: Option<bool>,
     pub(crate) images: Vec<String>,
     pub(crate) location: Location,
 }
 
 impl Workload {
     /// Takes any API version, since a leftover may be old, and checks nothing: that is the server's job.
-    pub(crate) fn read(object: Object<'_>, reader: &Reader) -> Option<Self> {
+    pub(crate) fn read(object: Object<'_>, reader: &Reader, id: impl Fn(&str) -> ObjectName) -> Option<Self> {
         let kind = WORKLOAD_KINDS.iter().find(|known| known.kind == object.kind && !object.group().contains('.'))?;
         let spec = kind.pod_spec.iter().try_fold(object.node, |node, key| node.get(key))?;
         let containers = CONTAINER_LISTS.iter().filter_map(|key| spec.get(key)).flat_map(Node::items);
         let images = containers.filter_map(|container| Some(container.get("image")?.as_str()?.to_owned())).collect();
-        Some(Self { images, location: reader.location(object.node.line()) })
+        let named = ["serviceAccountName", "serviceAccount"]
+            .into_iter()
+            .find_map(|key| spec.get(key)?.as_str().filter(|it| !it.is_empty()));
+        Some(Self {
+            kind: kind.kind,
+            id: id(object.name()),
+            account: id(named.unwrap_or("default")),
+            mounts_token: spec.get("automountServiceAccountToken").and_then(Node::as_bool),
+            images,
+            location: reader.location(object.node.line()),
+        })
+    }
+
+    /// The name of one of its pods, or one like it.
+    pub(crate) fn some_pod(&self) -> String {
+        match self.kind {
+            "Pod" => self.id.name.clone(),
+            "StatefulSet" => format!("{}-0", self.id.name),
+            _ => format!("{}-xxxxx", self.id.name),
+        }
+    }
+
+    /// Whether a pod of this name may be one of its own.
+    pub(crate) fn may_own(&self, pod: &str) -> bool {
+        pod.strip_prefix(&self.id.name)
+            .is_some_and(|rest| if self.kind == "Pod" { rest.is_empty() } else { rest.starts_with('-') })
     }
 }

@@ -11,6 +11,7 @@ mod judge;
 mod junit;
 mod live;
 mod output;
+mod routes;
 mod sarif;
 mod scope;
 
@@ -36,6 +37,7 @@ struct Cli {
 enum Command {
     CanI(can_i::Arguments),
     WhoCan(who_can::Arguments),
+    Reach(commands::reach::Arguments),
     Review(review::Arguments),
     Test(test::Arguments),
     Lint(lint::Arguments),
@@ -68,6 +70,7 @@ fn main() -> ExitCode {
     let result = match Cli::parse_from(words).command {
         Command::CanI(arguments) => can_i::run(arguments),
         Command::WhoCan(arguments) => who_can::run(&arguments),
+        Command::Reach(arguments) => commands::reach::run(&arguments),
         Command::Review(arguments) => review::run(&arguments),
         Command::Test(arguments) => test::run(&arguments),
         Command::Lint(arguments) => lint::run(&arguments),

@@ -154,8 +154,8 @@ fn is_missing(estate: &Estate, account: &ObjectName) -> bool {
         None => {
             let first = ObjectName { namespace: account.namespace.clone(), name: String::new() };
             account.namespace != "kube-system"
-                && accounts.range(first..).next().is_some_and(|next| next.namespace == account.namespace)
+                && accounts.range(first..).next().is_some_and(|(next, _)| next.namespace == account.namespace)
         }
     };
-    namespace_is_known && account.name != "default" && !accounts.contains(account)
+    namespace_is_known && account.name != "default" && !accounts.contains_key(account)
 }

@@ -1,0 +1,136 @@
+//! Reads the output of `aws eks describe-cluster`, `describe-access-entry`, `list-associated-access-policies` and
+//! `describe-pod-identity-association`.
+
+use keelgate_access::policy::Glob;
+use keelgate_access::rbac::{ObjectName, Rule};
+use keelgate_document::{Field, Location};
+
+use super::{CloudInputs, access_policies};
+
+/// Who an IAM principal is on an EKS cluster. It counts before aws-auth.
+#[derive(Debug, Clone)]
+pub struct AccessEntry {
+    /// A template. None where only the entry's policies were read, or EKS's default applies.
+    pub username: Option<String>,
+    /// For RBAC.
+    pub groups: Vec<String>,
+    /// Which grant rights besides RBAC's.
+    pub policies: Vec<AccessPolicy>,
+    /// Where it stands.
+    pub location: Location,
+}
+
+/// An access policy, as it is associated with an entry.
+#[derive(Debug, Clone)]
+pub struct AccessPolicy {
+    /// Such as `AmazonEKSEditPolicy`.
+    pub name: String,
+    /// None for a policy that is not one of the standard ones.
+    pub rules: Option<Vec<Rule>>,
+    /// None for the whole cluster.
+    pub namespaces: Option<Vec<Glob>>,
+    /// Where it stands.
+    pub location: Location,
+}
+
+impl AccessPolicy {
+    /// Whether its rules count for a request in `namespace`.
+    pub fn covers(&self, namespace: &str) -> bool {
+        self.namespaces
+            .as_ref()
+            .is_none_or(|listed| !namespace.is_empty() && listed.iter().any(|it| it.matches(namespace)))
+    }
+}
+
+/// Gives a service account's pods a role.
+#[derive(Debug, Clone)]
+pub struct PodIdentity {
+    /// The account.
+    pub account: ObjectName,
+    /// The role's ARN.
+    pub role: String,
+    /// Where it stands.
+    pub location: Location,
+}
+
+const WHOLE: &str = "give the command's whole output";
+
+impl CloudInputs {
+    /// False for a document of another sort. A list under the plural key may hold whole entries too.
+    pub(super) fn read_eks(&mut self, root: &Field<'_>) -> bool {
+        let has = |key| root.node().is_some_and(|node| node.get(key).is_some());
+        if has("accessEntry") {
+            self.read_entry(&root.get("accessEntry"));
+        } else if has("accessEntries") {
+            root.get("accessEntries").items().for_each(|entry| _ = self.read_entry(&entry));
+        } else if has("associatedAccessPolicies") {
+            self.read_entry(root);
+        } else if has("association") {
+            self.read_association(&root.get("association"));
+        } else if has("associations") {
+            root.get("associations").items().for_each(|association| _ = self.read_association(&association));
+        } else if root.node().and_then(|node| node.get("cluster")?.get("arn")).is_some() {
+            self.read_cluster(&root.get("cluster"));
+        } else if has("unread") {
+            self.cloud.remarks.extend(root.get("unread").strings());
+        } else {
+            return false;
+        }
+        true
+    }
+
+    fn read_entry(&mut self, field: &Field<'_>) -> Option<()> {
+        let listed = field.node()?.as_str();
+        let arn = listed.or_else(|| field.get("principalArn").required_text(WHOLE))?;
+        let blank =
+            AccessEntry { username: None, groups: Vec::new(), policies: Vec::new(), location: field.location() };
+        let entry = self.cloud.access_entries.entry(arn.to_owned()).or_insert(blank);
+        if listed.is_some() {
+            return None;
+        }
+        if field.get("username").is_set() || field.get("kubernetesGroups").is_set() {
+            entry.username = field.get("username").text().map(str::to_owned);
+            (entry.groups, entry.location) = (field.get("kubernetesGroups").strings(), field.location());
+        }
+        for associated in field.get("associatedAccessPolicies").items() {
+            let (name, scope) =
+                (associated.get("policyArn").required_text(WHOLE)?.rsplit('/').next()?, associated.get("accessScope"));
+            let is_narrow = scope.get("type").one_of(&[("cluster", false), ("namespace", true)])?;
+            entry.policies.retain(|earlier| earlier.name != name);
+            entry.policies.push(AccessPolicy {
+                name: name.to_owned(),
+                rules: access_policies::rules(name, &associated.location()),
+                namespaces: is_narrow.then(|| scope.get("namespaces").strings().into_iter().map(Glob::new).collect()),
+                location: associated.location(),
+            });
+        }
+        Some(())
+    }
+
+    fn read_association(&mut self, field: &Field<'_>) -> Option<()> {
+        let [namespace, name] =
+            ["namespace", "serviceAccount"].map(|key| field.get(key).required_text(WHOLE).map(str::to_owned));
+        let account = ObjectName { namespace: namespace?, name: name? };
+        match field.get("roleArn").text() {
+            Some(role) => {
+                self.cloud.pod_identities.push(PodIdentity { account, role: role.into(), location: field.location() })
+            }
+            None => field.warn(
+                "names no role, and is passed over",
+                "give the output of describe-pod-identity-association for it",
+            ),
+        }
+        Some(())
+    }
+
+    fn read_cluster(&mut self, field: &Field<'_>) {
+        self.cloud.ignores_aws_auth = field.get("accessConfig").get("authenticationMode").text() == Some("API");
+        let issuer = field
+            .get("identity")
+            .get("oidc")
+            .get("issuer")
+            .text()
+            .map(|url| url.trim_start_matches("https://").to_owned());
+        self.described = issuer.zip(field.get("arn").text().map(str::to_owned));
+    }
+}

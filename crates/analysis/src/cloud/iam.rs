@@ -1,0 +1,169 @@
+//! Reads the output of `aws iam get-account-authorization-details`.
+
+use std::collections::{BTreeSet, HashMap};
+use std::sync::Arc;
+
+use keelgate_document::Field;
+use keelgate_iam::policy::{Condition, Document, Effect, Listed, Named, Permissions, Statement, json_of};
+
+use super::{Cloud, Principal, account_of};
+
+const LISTS: [&str; 4] = ["RoleDetailList", "UserDetailList", "GroupDetailList", "Policies"];
+/// AWS's own policies for nodes, with the services that they keep to. AWS may change what they allow within those.
+const NODE_POLICIES: [(&str, &[&str]); 4] = [
+    ("AmazonEKS_CNI_Policy", &["ec2:*"]),
+    ("AmazonEKSWorkerNodePolicy", &["ec2:*", "eks:*", "eks-auth:*"]),
+    ("AmazonEC2ContainerRegistryReadOnly", &["ecr:*"]),
+    ("AmazonEC2ContainerRegistryPullOnly", &["ecr:*"]),
+];
+
+/// A user's, role's or group's policies, before the managed ones are looked up.
+#[derive(Debug, Default)]
+struct Attached {
+    inline: Vec<Named>,
+    managed: Vec<String>,
+    groups: Vec<String>,
+    boundary: Option<String>,
+}
+
+#[derive(Debug, Default)]
+pub(super) struct Details {
+    principals: Vec<(Principal, Attached)>,
+    /// By account and name.
+    groups: HashMap<(String, String), Attached>,
+    managed: HashMap<String, Arc<Document>>,
+}
+
+impl Details {
+    /// False for a document of another sort.
+    pub(super) fn read(&mut self, root: &Field<'_>, remarks: &mut BTreeSet<String>) -> bool {
+        let has = |key| root.node().is_some_and(|node| node.get(key).is_some());
+        let has_versions = || {
+            root.get("Policies")
+                .node()
+                .is_some_and(|list| list.items().iter().any(|it| it.get("PolicyVersionList").is_some()))
+        };
+        if !LISTS.iter().take(3).any(|key| has(key)) && !has_versions() {
+            return false;
+        }
+        if root.get("IsTruncated").boolean() == Some(true) || root.get("NextToken").is_set() {
+            root.warn(
+                "is only one page of IAM's details",
+                "unless the other pages are among the inputs, run the command without --max-items",
+            );
+            remarks.insert(format!(
+                "{} is one page of IAM's details; users and roles on other pages count only if those were given.",
+                root.location().file
+            ));
+        }
+        for (list, inline) in [("RoleDetailList", "RolePolicyList"), ("UserDetailList", "UserPolicyList")] {
+            self.principals.extend(
+                root.get(list).items().filter_map(|entry| Some((principal(&entry)?, attached(&entry, inline, "")))),
+            );
+        }
+        for group in root.get("GroupDetailList").items() {
+            let [arn, name] = ["Arn", "GroupName"]
+                .map(|key| group.get(key).required_text("give the whole entry").unwrap_or_default());
+            self.groups.insert(
+                (account_of(arn).into(), name.into()),
+                attached(&group, "GroupPolicyList", &format!(" of group {name}")),
+            );
+        }
+        for policy in root.get("Policies").items() {
+            let (versions, default) = (policy.get("PolicyVersionList"), policy.get("DefaultVersionId").text());
+            let is_default = |version: &Field<'_>| {
+                version
+                    .get("IsDefaultVersion")
+                    .boolean()
+                    .unwrap_or(default.is_some() && version.get("VersionId").text() == default)
+            };
+            let found = versions.items().find(is_default).and_then(|version| document(&version.get("Document")));
+            self.managed.extend(policy.get("Arn").required_text("give the whole entry").map(str::to_owned).zip(found));
+        }
+        true
+    }
+
+    pub(super) fn resolve(&mut self, cloud: &mut Cloud) {
+        for (mut principal, own) in std::mem::take(&mut self.principals) {
+            let account = account_of(&principal.arn).to_owned();
+            let mut policies = self.policies_of(&own);
+            for name in own.groups {
+                let unread = || vec![Named { name: format!("the policies of group {name}"), document: None }];
+                policies.extend(
+                    self.groups
+                        .get(&(account.clone(), name.clone()))
+                        .map_or_else(unread, |group| self.policies_of(group)),
+                );
+            }
+            principal.permissions = Permissions { policies, boundary: own.boundary.map(|arn| self.managed(&arn)) };
+            cloud.accounts.insert(account);
+            cloud.principals.insert(principal.arn.clone(), principal);
+        }
+    }
+
+    fn policies_of(&self, attached: &Attached) -> Vec<Named> {
+        attached.inline.iter().cloned().chain(attached.managed.iter().map(|arn| self.managed(arn))).collect()
+    }
+
+    pub(super) fn managed(&self, arn: &str) -> Named {
+        Named { name: arn.to_owned(), document: self.managed.get(arn).cloned().or_else(|| outline(arn)) }
+    }
+}
+
+/// What is known of one of AWS's own policies without its text.
+fn outline(arn: &str) -> Option<Arc<Document>> {
+    let (name, services) = NODE_POLICIES.into_iter().find(|(name, _)| arn.ends_with(&format!(":aws:policy/{name}")))?;
+    let listed =
+        |items: &[&str]| Listed { is_negated: false, items: items.iter().map(|item| (*item).to_owned()).collect() };
+    let statement = Statement {
+        sid: String::new(),
+        effect: Effect::Allow,
+        principals: None,
+        actions: listed(services),
+        resources: Some(listed(&["*"])),
+        conditions: vec![Condition { operator: "that AWS sets".into(), key: name.into(), values: Vec::new() }],
+        has_variables: true,
+    };
+    Some(Arc::new(Document { statements: vec![statement] }))
+}
+
+fn principal(entry: &Field<'_>) -> Option<Principal> {
+    let arn = entry.get("Arn").required_text("give the whole entry")?.to_owned();
+    let tag = |tag: Field<'_>| Some((tag.get("Key").raw_text()?.to_owned(), tag.get("Value").raw_text()?.to_owned()));
+    let trust =
+        || Named { name: "its trust policy".into(), document: document(&entry.get("AssumeRolePolicyDocument")) };
+    Some(Principal {
+        id: entry.get("RoleId").text().or(entry.get("UserId").text()).map(str::to_owned),
+        permissions: Permissions::default(),
+        trust: arn.contains(":role/").then(trust),
+        tags: entry.get("Tags").items().filter_map(tag).collect(),
+        location: entry.location(),
+        arn,
+    })
+}
+
+fn attached(entry: &Field<'_>, inline_key: &str, owner: &str) -> Attached {
+    let inline = |policy: Field<'_>| Named {
+        name: format!("inline policy {}{owner}", policy.get("PolicyName").raw_text().unwrap_or_default()),
+        document: document(&policy.get("PolicyDocument")),
+    };
+    let arn = |policy: Field<'_>| policy.get("PolicyArn").required_text("give the whole entry").map(str::to_owned);
+    Attached {
+        inline: entry.get(inline_key).items().map(inline).collect(),
+        managed: entry.get("AttachedManagedPolicies").items().filter_map(arn).collect(),
+        groups: entry.get("GroupList").strings(),
+        boundary: entry.get("PermissionsBoundary").get("PermissionsBoundaryArn").text().map(str::to_owned),
+    }
+}
+
+/// The CLI decodes a document, and the API leaves it URL-encoded. One that cannot be read may say anything.
+fn document(field: &Field<'_>) -> Option<Arc<Document>> {
+    let read = match field.node().and_then(|node| node.as_str()) {
+        Some(text) => Document::parse(text),
+        None => Document::from_json(&json_of(field)),
+    };
+    let warn = |error: &_| {
+        field.warn(format_args!("cannot be read, so what it allows is unknown: {error}"), "give it as IAM has it")
+    };
+    read.inspect_err(warn).ok().map(Arc::new)
+}

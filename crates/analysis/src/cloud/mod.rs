@@ -1,0 +1,109 @@
+//! What the inputs say about AWS: IAM's users and roles, EKS's logins and Pod Identity, and TenantSets.
+//!
+//! The AWS CLI's replies have no `kind`, and are told by their keys.
+
+mod access_policies;
+mod eks;
+mod iam;
+mod issuers;
+mod tenants;
+
+use std::collections::{BTreeMap, BTreeSet};
+
+pub use eks::{AccessEntry, AccessPolicy, PodIdentity};
+pub(crate) use issuers::issuer_of;
+use keelgate_access::API_VERSION;
+use keelgate_document::{Location, Object, Problem, Reader, Repeats};
+use keelgate_iam::policy::{Context, Named, Permissions};
+use keelgate_iam::tenants::{Desired, TenantSet};
+
+/// The `kind` under which a snapshot keeps a reply of AWS.
+pub const REPLY_KIND: &str = "AwsReply";
+
+/// An IAM user or role.
+#[derive(Debug, Clone)]
+pub struct Principal {
+    /// With its path.
+    pub arn: String,
+    /// Its unique ID, if that is known.
+    pub id: Option<String>,
+    /// With those of a user's groups.
+    pub permissions: Permissions,
+    /// A role's trust policy.
+    pub trust: Option<Named>,
+    /// Its tags.
+    pub tags: BTreeMap<String, String>,
+    /// Where it stands.
+    pub location: Location,
+}
+
+impl Principal {
+    /// What its own calls say of it.
+    pub fn context(&self) -> Context {
+        Context::of_principal(&self.arn, self.tags.iter().map(|(key, value)| (key.as_str(), value.as_str())))
+    }
+}
+
+/// The AWS side of an [`Estate`](crate::Estate).
+#[derive(Debug, Default)]
+pub struct Cloud {
+    /// By ARN.
+    pub principals: BTreeMap<String, Principal>,
+    /// By their principals' ARNs.
+    pub access_entries: BTreeMap<String, AccessEntry>,
+    /// In the order read.
+    pub pod_identities: Vec<PodIdentity>,
+    /// Each TenantSet's roles, which are among the principals too.
+    pub tenant_sets: Vec<Desired>,
+    /// The issuers of this cluster's tokens, without `https://`. None if the inputs do not settle that.
+    pub issuers: Option<BTreeSet<String>>,
+    /// The cluster takes access entries alone, so aws-auth counts for nothing.
+    pub ignores_aws_auth: bool,
+    /// The accounts whose users and roles were read.
+    pub accounts: BTreeSet<String>,
+    /// What was assumed, or is known to be missing.
+    pub remarks: BTreeSet<String>,
+}
+
+/// Gathers the documents of a [`Cloud`].
+#[derive(Debug, Default)]
+pub(crate) struct CloudInputs {
+    cloud: Cloud,
+    iam: iam::Details,
+    /// By name, so that a later one replaces an earlier one.
+    sets: BTreeMap<String, TenantSet>,
+    /// From `describe-cluster`, with the cluster's ARN.
+    described: Option<(String, String)>,
+}
+
+impl CloudInputs {
+    /// Takes a document if it is about AWS, and says whether it is.
+    pub(crate) fn read(&mut self, object: Object<'_>, reader: &Reader) -> bool {
+        match (object.api_version, object.kind) {
+            (API_VERSION, "TenantSet") => {
+                self.sets.extend(
+                    TenantSet::read(&reader.root(object.node, Repeats::Refused)).map(|set| (set.name.clone(), set)),
+                );
+                true
+            }
+            (_, "" | REPLY_KIND) => {
+                let root = reader.root(object.node, Repeats::LastWins);
+                self.iam.read(&root, &mut self.cloud.remarks) || self.read_eks(&root)
+            }
+            _ => false,
+        }
+    }
+
+    /// `annotated` are the roles that service accounts name.
+    pub(crate) fn finish<'a>(self, annotated: impl Iterator<Item = &'a str>, warnings: &mut Vec<Problem>) -> Cloud {
+        let Self { mut cloud, mut iam, sets, described } = self;
+        iam.resolve(&mut cloud);
+        let found = issuers::settle(&mut cloud, sets.values(), described, annotated);
+        sets.values().for_each(|set| tenants::add(&mut cloud, set, found.as_ref(), &iam, warnings));
+        cloud
+    }
+}
+
+pub(crate) fn account_of(arn: &str) -> &str {
+    arn.split(':').nth(4).unwrap_or_default()
+}

@@ -1,0 +1,40 @@
+//! What the answers leave out. It is said once, and makes no answer unknown.
+
+use super::Graph;
+
+const NOT_MODELLED: [&str; 3] = [
+    "AWS: service control policies (SCPs), bucket policies and other resource policies, KMS keys and session policies are not read, and changing IAM or EKS itself is no step.",
+    "Kubernetes: admission control may refuse a step. Container escapes, custom controllers and network access are no steps, and a token Secret counts only if the inputs show it.",
+    "A user is tried without groups, and a group as one member with no others; only an IAM login has both. Requests are taken to go to the API server, and not through a gateway.",
+];
+
+impl Graph<'_> {
+    /// What was not read, was assumed, or is not modelled.
+    pub fn coverage(&self) -> Vec<String> {
+        let (cloud, mut lines) = (&self.estate.cloud, Vec::new());
+        let gaps: Vec<&str> = self.estate.model.cluster.iter().flatten().map(|gap| gap.resource.as_str()).collect();
+        if !gaps.is_empty() {
+            lines.push(format!("The cluster would not list {}.", gaps.join(", ")));
+        }
+        match (cloud.accounts.is_empty(), self.aws.unread()) {
+            (true, _) => {
+                lines.push("IAM was not read: add the output of `aws iam get-account-authorization-details`.".into())
+            }
+            (false, 0) => {}
+            (false, count) => {
+                lines.push(format!("The policies of {count} of the users and roles that are named were not read."))
+            }
+        }
+        if self.estate.logins.is_empty() && cloud.access_entries.is_empty() {
+            lines.push("No aws-auth and no access entries were read, so no IAM principal logs in.".into());
+        }
+        let unread =
+            self.estate.logins.sources().filter_map(|(_, name, source)| source.mappings.is_err().then_some(name));
+        lines.extend(unread.map(|name| format!("{name} cannot be read, so whom it maps is left out.")));
+        let bare =
+            cloud.access_entries.values().filter(|entry| entry.username.is_none() && entry.groups.is_empty()).count();
+        lines.extend((bare > 0).then(|| format!("The groups of {bare} of the access entries were not read: add `aws eks describe-access-entry` for each.")));
+        lines.extend(cloud.remarks.iter().cloned().chain(NOT_MODELLED.map(str::to_owned)));
+        lines
+    }
+}

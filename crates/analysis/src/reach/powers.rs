@@ -1,0 +1,199 @@
+//! The rights that an actor can give itself, with `bind` or `escalate`. The chain before RBAC still has its say.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use keelgate_access::chain::AuthorizerType;
+use keelgate_access::rbac::{Binding, ObjectName, Rule};
+use keelgate_access::{Action, Decision};
+
+use super::actors::ActorId;
+use super::proof::{Certainty, Proof, open_steps, request};
+use super::{Graph, StepKind};
+
+const RBAC: &str = "rbac.authorization.k8s.io";
+/// Stands for any namespace in which the actor has no binding of its own.
+const ELSEWHERE: &str = "<any>";
+
+struct Power<'e> {
+    /// None for any.
+    rules: Option<Vec<&'e Rule>>,
+    proof: Proof,
+}
+
+/// By actor, and by the namespace in which they hold; an empty one is the whole cluster.
+#[derive(Default)]
+pub(super) struct Powers<'e>(BTreeMap<ActorId, BTreeMap<&'e str, Vec<Power<'e>>>>);
+
+impl<'e> Powers<'e> {
+    pub(super) fn find(graph: &Graph<'e>) -> Self {
+        let kinds = ["bind", "escalate"]
+            .into_iter()
+            .flat_map(|verb| ["roles", "clusterroles"].map(|resource| request(verb, RBAC, resource, "", "")));
+        let holders: BTreeSet<ActorId> =
+            kinds.flat_map(|kind| graph.holders.of(&kind).all().collect::<Vec<_>>()).collect();
+        let members =
+            holders.iter().filter_map(|id| graph.actors.get(*id)).flat_map(|actor| actor.members.iter().copied());
+        let mut powers = Self::default();
+        for id in holders.iter().copied().chain(members).chain(graph.asked).collect::<BTreeSet<_>>() {
+            let Some(actor) = graph.actors.get(id) else { continue };
+            let mut own: BTreeMap<&str, Own> = BTreeMap::from([("", Own::default()), (ELSEWHERE, Own::default())]);
+            for grant in graph.estate.model.rbac.grants_to(&actor.identity) {
+                let scope = own.entry(&grant.binding.id.namespace).or_default();
+                scope.bindings.insert(&grant.binding.id, grant.binding);
+                if grant.rule.has_group(RBAC) {
+                    scope.names.extend(grant.rule.resource_names.iter().map(String::as_str));
+                }
+            }
+            let everywhere = own.get("").map(|scope| scope.names.clone()).unwrap_or_default();
+            for (namespace, mut scope) in own {
+                scope.names.extend(&everywhere);
+                let found = Finder { graph, id, namespace }.powers(&scope);
+                let is_total = namespace.is_empty()
+                    && found.iter().any(|it| it.rules.is_none() && it.proof.certainty == Certainty::Sure);
+                if !found.is_empty() {
+                    powers.0.entry(id).or_default().insert(namespace, found);
+                }
+                if is_total {
+                    break;
+                }
+            }
+        }
+        powers
+    }
+
+    /// Each power's holder, namespace and rules.
+    pub(super) fn all(&self) -> impl Iterator<Item = (ActorId, &'e str, Option<Vec<&'e Rule>>)> {
+        let scopes = self
+            .0
+            .iter()
+            .flat_map(|(id, scopes)| scopes.iter().map(move |(namespace, powers)| (*id, *namespace, powers)));
+        scopes.flat_map(|(id, namespace, powers)| {
+            powers
+                .iter()
+                .map(move |power| (id, if namespace == ELSEWHERE { "" } else { namespace }, power.rules.clone()))
+        })
+    }
+
+    /// How the actor can come to make a request that nothing allows or denies as things are.
+    pub(super) fn grant(&self, graph: &Graph<'e>, id: ActorId, action: &Action) -> Option<Proof> {
+        let namespace = action.namespace();
+        let scopes = self.0.get(&id)?;
+        let listed = |namespace: &str| scopes.get(namespace);
+        // A Policy may treat this namespace in another way than the made-up one.
+        let afresh = listed(ELSEWHERE).filter(|_| !namespace.is_empty()).map(|_| {
+            let grants =
+                graph.actors.get(id).into_iter().flat_map(|actor| graph.estate.model.rbac.grants_to(&actor.identity));
+            let names = grants
+                .filter(|grant| grant.rule.has_group(RBAC))
+                .flat_map(|grant| &grant.rule.resource_names)
+                .map(String::as_str)
+                .collect();
+            Finder { graph, id, namespace }.powers(&Own { names, ..Own::default() })
+        });
+        let powers = [listed(namespace), listed(""), afresh.as_ref()].into_iter().flatten().flatten();
+        let fitting = powers
+            .filter(|power| power.rules.as_ref().is_none_or(|rules| rules.iter().any(|rule| rule.allows(action))));
+        let proof = Proof::best(fitting.map(|power| Some(power.proof.clone())))?;
+
+        let trace = graph.trace(graph.actors.get(id)?, action);
+        let is_rbac = |step: &keelgate_access::chain::Step| step.authorizer.of_type() == AuthorizerType::Rbac;
+        let gets_to_rbac = trace.steps().iter().any(is_rbac) && trace.decision() != Decision::Allow;
+        gets_to_rbac.then(|| proof.doubting(Certainty::Doubtful, open_steps(&trace)))
+    }
+}
+
+/// An actor's bindings in one namespace, and the names of roles and bindings that its rules there are pinned to.
+#[derive(Default)]
+struct Own<'e> {
+    bindings: BTreeMap<&'e ObjectName, &'e Binding>,
+    names: BTreeSet<&'e str>,
+}
+
+struct Finder<'g, 'e> {
+    graph: &'g Graph<'e>,
+    id: ActorId,
+    namespace: &'g str,
+}
+
+impl<'e> Finder<'_, 'e> {
+    fn may(&self, verbs: &[&str], resource: &str, namespace: &str, name: &str) -> Option<Proof> {
+        let ask = |verb: &&str| {
+            self.graph.may_as_it_is(self.id, &Action::Resource(request(verb, RBAC, resource, namespace, name)))
+        };
+        // That a remote webhook might allow this is no more than that it might allow the thing itself.
+        Proof::best(verbs.iter().map(ask)).filter(|proof| proof.certainty != Certainty::Speculative)
+    }
+
+    fn powers(&self, own: &Own<'e>) -> Vec<Power<'e>> {
+        let mut powers: Vec<Power> =
+            own.bindings.values().find_map(|binding| self.escalate(&binding.role)).into_iter().collect();
+        let bindings = if self.namespace.is_empty() { "clusterrolebindings" } else { "rolebindings" };
+        let rbac = &self.graph.estate.model.rbac;
+        if let Some(creates) = self.may(&["create"], bindings, self.namespace, "") {
+            let named = ["cluster-admin"].into_iter().chain(own.names.iter().copied());
+            let cluster_roles = named.map(|name| ObjectName { namespace: String::new(), name: name.into() });
+            let roles = in_namespace(rbac.roles(), self.namespace, |role| &role.id).iter().map(|role| role.id.clone());
+            powers.extend(self.write_and_bind(&creates));
+            for role in cluster_roles.chain(roles.filter(|role| !role.is_cluster_wide())) {
+                if powers.iter().all(|power| power.rules.is_some()) {
+                    powers.extend(self.bind(&role, &creates));
+                }
+            }
+        } else {
+            // Without `create`, it can add itself to a binding that is there.
+            let changes = |name: &str| self.may(&["patch", "update"], bindings, self.namespace, name);
+            let any = changes("");
+            let existing = in_namespace(rbac.bindings(), self.namespace, |binding| &binding.id).iter();
+            let mut seen = BTreeSet::new();
+            for binding in existing.take_while(|_| any.is_some() || !own.names.is_empty()) {
+                if (any.is_some() || own.names.contains(binding.id.name.as_str())) && seen.insert(&binding.role) {
+                    powers.extend(changes(&binding.id.name).and_then(|changes| self.bind(&binding.role, &changes)));
+                }
+            }
+        }
+        powers
+    }
+
+    fn bind(&self, role: &ObjectName, writes: &Proof) -> Option<Power<'e>> {
+        let rbac = &self.graph.estate.model.rbac;
+        let binds = rbac.role(role).and_then(|_| self.may(&["bind"], plural(role), self.namespace, &role.name))?;
+        let rules: Vec<&Rule> = rbac.rules_of(role).map(|(_, rule)| rule).collect();
+        let is_everything = rules.iter().any(|rule| {
+            rule.has_verb("*") && rule.has_group("*") && rule.has_resource_path("*") && rule.resource_names.is_empty()
+        });
+        let first = Some((StepKind::Bind, format!("bind itself to {}", role.describe("Role"))));
+        Some(Power { rules: (!is_everything).then_some(rules), proof: Proof { first, ..binds.and(writes.clone()) } })
+    }
+
+    /// Adds any rule to a role that it is bound to.
+    fn escalate(&self, role: &ObjectName) -> Option<Power<'e>> {
+        let escalates = self.may(&["escalate"], plural(role), &role.namespace, &role.name)?;
+        let writes = self.may(&["patch", "update"], plural(role), &role.namespace, &role.name)?;
+        let first = Some((StepKind::Escalate, format!("add rules to its own {}", role.describe("Role"))));
+        Some(Power { rules: None, proof: Proof { first, ..escalates.and(writes) } })
+    }
+
+    /// Writes a new role with any rule, and binds it.
+    fn write_and_bind(&self, creates_binding: &Proof) -> Option<Power<'e>> {
+        let roles = if self.namespace.is_empty() { "clusterroles" } else { "roles" };
+        let parts = ["escalate", "create", "bind"].into_iter().map(|verb| self.may(&[verb], roles, self.namespace, ""));
+        let proof = parts.collect::<Option<Vec<_>>>()?.into_iter().fold(creates_binding.clone(), Proof::and);
+        Some(Power {
+            rules: None,
+            proof: Proof {
+                first: Some((StepKind::Escalate, "write a new role, and bind itself to it".into())),
+                ..proof
+            },
+        })
+    }
+}
+
+fn plural(role: &ObjectName) -> &'static str {
+    if role.is_cluster_wide() { "clusterroles" } else { "roles" }
+}
+
+/// The part of a list, sorted by its names, that is in one namespace.
+fn in_namespace<'l, T>(sorted: &'l [T], namespace: &str, id: fn(&T) -> &ObjectName) -> &'l [T] {
+    let start = sorted.partition_point(|item| id(item).namespace.as_str() < namespace);
+    sorted.get(start..sorted.partition_point(|item| id(item).namespace.as_str() <= namespace)).unwrap_or_default()
+}

@@ -1,0 +1,227 @@
+//! The requests by which one comes to act as someone else, or gets at a Secret.
+//!
+//! To add a step, add its [`StepKind`] and its [`Way`] here, and a test that takes it on a real API server.
+
+use std::collections::BTreeSet;
+
+use keelgate_access::ResourceAction;
+use keelgate_access::rbac::ObjectName;
+use keelgate_access::selector::{Operator, Requirement};
+use keelgate_iam::mapping::Backend;
+
+use super::proof::request;
+use super::target::ANY_SECRET;
+use super::{Graph, StepKind};
+use crate::workload::{WORKLOAD_KINDS, Workload};
+
+const CERTIFICATES: &str = "certificates.k8s.io";
+/// A name that no rule is pinned to.
+pub(super) const UNNAMED: &str = "<any>";
+
+/// One request, with whatever else must hold for it to lead on.
+#[derive(Clone)]
+pub(super) struct Way {
+    pub(super) kind: StepKind,
+    pub(super) action: ResourceAction,
+    pub(super) also: Vec<Need>,
+    pub(super) doubt: Option<String>,
+}
+
+#[derive(Clone)]
+pub(super) enum Need {
+    AnyOf(Vec<ResourceAction>),
+    /// Kubernetes refuses an impersonated group without an impersonated user.
+    SomeUser,
+}
+
+impl Way {
+    pub(super) fn new(kind: StepKind, action: ResourceAction) -> Self {
+        Self { kind, action, also: Vec::new(), doubt: None }
+    }
+
+    fn needing(mut self, any_of: impl IntoIterator<Item = ResourceAction>) -> Self {
+        self.also.push(Need::AnyOf(any_of.into_iter().collect()));
+        self
+    }
+
+    fn doubting(self, doubt: Option<String>) -> Self {
+        Self { doubt: self.doubt.or(doubt), ..self }
+    }
+}
+
+/// A `get`, or a list or watch that is narrowed to the Secret, as a rule on its name allows.
+pub(super) fn reading_secret(namespace: &str, name: &str) -> [ResourceAction; 3] {
+    let name = if name == ANY_SECRET { UNNAMED } else { name };
+    let selector = Requirement { key: "metadata.name".into(), operator: Operator::In, values: vec![name.into()] };
+    ["get", "list", "watch"].map(|verb| ResourceAction {
+        field_selector: Vec::from_iter((verb != "get").then(|| selector.clone())),
+        ..request(verb, "", "secrets", namespace, name)
+    })
+}
+
+impl Graph<'_> {
+    /// Whether the inputs hold all of a cluster's objects of a resource, so that one that is not among them is not there.
+    fn knows_all(&self, resource: &str) -> bool {
+        let is_gap = |gap: &keelgate_access::Unlisted| gap.resource.split('.').next() == Some(resource);
+        self.estate.model.cluster.as_ref().is_some_and(|gaps| !gaps.iter().any(is_gap))
+            && !self.estate.others.namespaces.is_empty()
+    }
+
+    /// The ways to run a pod of one's own design in a namespace. It may run as any account, and mount any Secret.
+    pub(super) fn ways_to_run_pods(&self, namespace: &str) -> Vec<Way> {
+        let mut ways = Vec::new();
+        for kind in WORKLOAD_KINDS.iter().rev() {
+            let on = |verb, name| request(verb, kind.group(), kind.plural, namespace, name);
+            ways.push(Way::new(StepKind::CreateWorkload, on("create", "")));
+            // The account and the volumes of a pod or a Job cannot be changed.
+            for verb in ["patch", "update"].into_iter().filter(|_| !matches!(kind.kind, "Pod" | "Job")) {
+                let there = self.estate.others.workloads_in(namespace).filter(|workload| workload.kind == kind.kind);
+                let there: BTreeSet<&str> = there.map(|workload| workload.id.name.as_str()).collect();
+                let pinned = self.holders.of(&on(verb, "")).names_in(namespace);
+                for name in [there.first().copied().unwrap_or(UNNAMED)].into_iter().chain(pinned) {
+                    let way = Way::new(StepKind::ChangeWorkload, on(verb, name));
+                    let is_absent = self.knows_all(kind.plural) && !there.contains(name);
+                    ways.push(way.doubting(is_absent.then(|| format!("there is no such {} now", kind.kind))));
+                }
+            }
+        }
+        ways
+    }
+
+    /// The ways to a token of the account that are not open for the whole namespace at once. `is_for_aws` asks for one
+    /// that STS takes, as a Secret's token and impersonation are not.
+    pub(super) fn ways_to_account(&self, account: &ObjectName, is_for_aws: bool) -> Vec<Way> {
+        let ObjectName { namespace, name } = account;
+        let mut ways =
+            vec![Way::new(StepKind::MintToken, request("create", "", "serviceaccounts/token", namespace, name))];
+        if !is_for_aws {
+            let secrets = self.estate.others.token_secrets.get(account).into_iter().flatten();
+            ways.extend(
+                secrets
+                    .flat_map(|secret| reading_secret(namespace, secret))
+                    .map(|read| Way::new(StepKind::TokenSecret, read)),
+            );
+            let creates = request("create", "", "secrets", namespace, "");
+            ways.push(Way::new(StepKind::TokenSecret, creates).needing(reading_secret(namespace, ANY_SECRET)));
+        }
+        let mut ways = self.given_account(account, ways);
+        ways.extend(
+            (!is_for_aws).then(|| {
+                Way::new(StepKind::Impersonate, request("impersonate", "", "serviceaccounts", namespace, name))
+            }),
+        );
+        ways.extend(self.ways_into_pods(account, is_for_aws));
+        ways
+    }
+
+    pub(super) fn is_absent(&self, account: &ObjectName) -> bool {
+        let is_listed = account.name == "default" || self.estate.others.service_accounts.contains_key(account);
+        account.name.contains(['*', '?']) || (self.knows_all("serviceaccounts") && !is_listed)
+    }
+
+    /// The same ways for an account that may first have to be made.
+    pub(super) fn given_account(&self, account: &ObjectName, ways: Vec<Way>) -> Vec<Way> {
+        if !self.is_absent(account) {
+            return ways;
+        }
+        let making =
+            |way: &Way| way.clone().needing([request("create", "", "serviceaccounts", &account.namespace, "")]);
+        let waiting =
+            |way: &Way| way.clone().doubting(Some(format!("no {} is known", account.describe("ServiceAccount"))));
+        ways.iter().map(making).chain(ways.iter().map(waiting)).collect()
+    }
+
+    fn ways_into_pods(&self, account: &ObjectName, is_for_aws: bool) -> Vec<Way> {
+        let (others, namespace) = (&self.estate.others, account.namespace.as_str());
+        let running: Vec<&Workload> = others.workloads_of(account).collect();
+        let is_unseen = !self.knows_all("pods") && others.workloads_in(namespace).next().is_none();
+        if self.is_absent(account) || (running.is_empty() && !is_unseen) {
+            return Vec::new();
+        }
+        let facts = others.service_accounts.get(account);
+        let has_no_role = facts.is_some_and(|facts| facts.role.is_none()) && !self.aws.is_given_a_role(account);
+        let mounts =
+            |workload: &&Workload| workload.mounts_token.or(facts.and_then(|facts| facts.mounts_token)).unwrap_or(true);
+        let doubt = match () {
+            () if running.is_empty() => Some(format!("the inputs do not say which pods run in {namespace}")),
+            () if is_for_aws => {
+                has_no_role.then(|| "the account names no role, so its pods may have no token for AWS".into())
+            }
+            () => (!running.iter().any(mounts)).then(|| "its pods do not mount its token by themselves".into()),
+        };
+        let mut ways = Vec::new();
+        for (kind, verbs, resource) in [
+            (StepKind::Exec, ["create", "get"], "pods/exec"),
+            (StepKind::Attach, ["create", "get"], "pods/attach"),
+            (StepKind::EphemeralContainer, ["patch", "update"], "pods/ephemeralcontainers"),
+            // A pod's image can be changed.
+            (StepKind::ChangeWorkload, ["patch", "update"], "pods"),
+        ] {
+            for verb in verbs {
+                let pinned = self.holders.of(&request(verb, "", resource, "", "")).names_in(namespace);
+                let own = pinned
+                    .into_iter()
+                    .filter(|pod| running.is_empty() || running.iter().any(|workload| workload.may_own(pod)));
+                let any = running.first().map_or(UNNAMED.into(), |workload| workload.some_pod());
+                let pods = [any.as_str()].into_iter().chain(own);
+                ways.extend(
+                    pods.map(|pod| Way::new(kind, request(verb, "", resource, namespace, pod)).doubting(doubt.clone())),
+                );
+            }
+        }
+        for verb in ["create", "get"] {
+            let on = |node| {
+                Way::new(StepKind::NodeProxy, request(verb, "", "nodes/proxy", "", node)).doubting(doubt.clone())
+            };
+            let pinned = self.holders.of(&on("").action).names_in("");
+            ways.push(on(UNNAMED));
+            ways.extend(
+                pinned.into_iter().map(|node| on(node).doubting(Some(format!("the pod may not run on node {node}")))),
+            );
+        }
+        ways
+    }
+
+    /// A client certificate can name any user, and any group but `system:masters`.
+    pub(super) fn ways_to_a_certificate(&self) -> Vec<Way> {
+        let signers = ["kubernetes.io/kube-apiserver-client", "kubernetes.io/*"]
+            .map(|signer| request("approve", CERTIFICATES, "signers", "", signer));
+        let approve = |verb| {
+            Way::new(
+                StepKind::ApproveCsr,
+                request(verb, CERTIFICATES, "certificatesigningrequests/approval", "", UNNAMED),
+            )
+            .needing(signers.clone())
+            .needing([request("create", CERTIFICATES, "certificatesigningrequests", "", "")])
+        };
+        ["update", "patch"].map(approve).into()
+    }
+
+    /// A mapping can give an IAM principal of one's own any user and any group.
+    pub(super) fn ways_to_a_mapping(&self) -> Vec<Way> {
+        let Self { estate, .. } = self;
+        let is_read = |wanted| estate.logins.sources().any(|(backend, ..)| backend == wanted);
+        let is_on_aws = !estate.cloud.principals.is_empty() || !estate.cloud.access_entries.is_empty();
+        let mut ways = Vec::new();
+        if !estate.cloud.ignores_aws_auth
+            && (is_read(Backend::ConfigMap) || (is_on_aws && !self.knows_all("configmaps/aws-auth")))
+        {
+            let doubt = (!is_read(Backend::ConfigMap))
+                .then(|| "the inputs do not say whether the cluster has aws-auth".to_owned());
+            let edit = |verb| {
+                Way::new(StepKind::EditAwsAuth, request(verb, "", "configmaps", "kube-system", "aws-auth"))
+                    .doubting(doubt.clone())
+            };
+            ways.extend(["patch", "update"].map(edit));
+        }
+        for (verb, name) in
+            [("create", ""), ("patch", UNNAMED), ("update", UNNAMED)].into_iter().filter(|_| is_read(Backend::Crd))
+        {
+            ways.push(Way::new(
+                StepKind::EditAwsAuth,
+                request(verb, "iamauthenticator.k8s.aws", "iamidentitymappings", "", name),
+            ));
+        }
+        ways
+    }
+}
