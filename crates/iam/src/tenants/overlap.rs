@@ -7,7 +7,8 @@ use keelgate_document::Problem;
 use super::{Grant, Member, MemberKind, Origin};
 
 /// The tenants that have one prefix, each with its grant. For one that is shared, a single tenant stands for all.
-type Holders<'a> = Vec<(&'a str, &'a Grant)>;
+type Holders<'a> = Vec<Holder<'a>>;
+type Holder<'a> = (&'a str, &'a Grant);
 
 /// The errors, and then the warnings. Workloads may reach across tenants.
 pub(super) fn find(members: &[Member]) -> (Vec<Problem>, Vec<Problem>) {
@@ -52,7 +53,7 @@ fn is_borrowed(grant: &Grant) -> bool {
 }
 
 /// Two grants of different tenants, of which the inner is some tenant's own.
-fn clash<'a>(outer: &Holders<'a>, inner: &Holders<'a>) -> Option<((&'a str, &'a Grant), (&'a str, &'a Grant))> {
+fn clash<'a>(outer: &Holders<'a>, inner: &Holders<'a>) -> Option<(Holder<'a>, Holder<'a>)> {
     let mut owned = inner.iter().filter(|(_, grant)| grant.origin != Origin::Shared);
     owned.find_map(|inner| {
         let other = outer.iter().find(|(name, grant)| grant.origin == Origin::Shared || *name != inner.0)?;

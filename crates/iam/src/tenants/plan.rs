@@ -143,6 +143,7 @@ impl Desired {
         planner.leftover_accounts();
         planner.leftover_roles();
         planner.check_gaps();
+        planner.problems.sort_by_key(|problem| problem.location.line);
         Problems(planner.problems).or_ok(planner.plan)
     }
 }

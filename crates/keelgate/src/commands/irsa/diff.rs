@@ -16,6 +16,9 @@ pub(super) type Pods<'a> = BTreeMap<&'a AccountName, Option<Vec<String>>>;
 
 /// Much of it comes from IAM and the cluster, so no line can steer a terminal.
 pub(super) fn text(desired: &Desired, plan: &Plan<'_>) -> String {
+    // A trust policy names the issuer three times. Only another cluster's is worth reading.
+    let (provider, key) = (format!(" {} ", desired.cluster.provider_arn()), format!(" {}:", desired.cluster.issuer));
+    let shorten = |line: &str| line.replace(&provider, " <provider> ").replace(&key, " <issuer>:");
     let mut blocks: Vec<Vec<String>> = Vec::new();
     if plan.creates_provider {
         let provider = desired.cluster.provider_arn();
@@ -26,7 +29,7 @@ pub(super) fn text(desired: &Desired, plan: &Plan<'_>) -> String {
         if let Some(change) = &change.role {
             let sign = if change.is_new { '+' } else { '~' };
             lines.push(format!("{sign} role {} ({} {})", role.name, role.member.kind.word(), role.member.name));
-            lines.extend(change.lines.iter().map(|line| format!("    {line}")));
+            lines.extend(change.lines.iter().map(|line| format!("    {}", shorten(line))));
         }
         lines.extend(change.account.iter().flat_map(account_lines));
         blocks.push(lines);

@@ -16,6 +16,7 @@ fn a_set_is_created_changed_pruned_and_destroyed() {
     let parts =
         ["+ OIDC provider", "(tenant ab)", "+ Allow s3:GetObject on arn:aws:s3:::logs/tenant=a/*", "5 to create"];
     assert_has(&plan.stdout, &parts);
+    assert_has(&plan.stdout, &["by Federated <provider> if <issuer>:aud StringEquals sts.amazonaws.com and"]);
     assert_has(&plan.stderr, &["ANOTHER CLUSTER", &rig.issuer()]);
     assert_has(&rig.irsa_via(&proxy, "apply -f set.yaml", 2).stderr, &["no terminal", "--yes"]);
     assert!(proxy.writes().is_empty() && rig.account("a").is_null());
