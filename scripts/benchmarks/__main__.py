@@ -10,7 +10,7 @@ import tempfile
 from collections.abc import Callable
 from pathlib import Path
 
-from benchmarks import gateway, irsa, rbac_scale, scale, scope, token, webhook
+from benchmarks import gateway, irsa, rbac_scale, reach, scale, scope, token, webhook
 from benchmarks.harness import Bench, Row
 
 ROOT = Path(__file__).parents[2]
@@ -19,6 +19,7 @@ BENCHMARKS: dict[str, Callable[[Bench], list[Row]]] = {
     "gateway": gateway.run,
     "rbac-scale": rbac_scale.run,
     "scale": scale.run,
+    "reach": reach.run,
     "token": token.run,
     "scope": scope.run,
     "irsa": irsa.run,

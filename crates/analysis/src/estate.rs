@@ -99,7 +99,7 @@ impl EstateInputs {
 /// Such as `ClusterRole view` or `Deployment shop/web`.
 fn describe(object: Object<'_>, default_namespace: &str) -> String {
     match object.kind {
-        kind @ ("ClusterRole" | "ClusterRoleBinding" | "Policy" | "IAMIdentityMapping") => {
+        kind @ ("ClusterRole" | "ClusterRoleBinding" | "Policy" | "TenantSet" | "IAMIdentityMapping") => {
             format!("{kind} {}", object.name())
         }
         "ConfigMap" if Source::is_aws_auth(object) => AWS_AUTH.into(),

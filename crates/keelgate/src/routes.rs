@@ -1,6 +1,8 @@
 //! A route, for people and as JSON.
 
+use std::collections::HashSet;
 use std::io::{self, Write};
+use std::rc::Rc;
 
 use keelgate_access::Answer;
 use keelgate_analysis::reach::{Evidence, Party, Route, Step, StepKind};
@@ -11,8 +13,22 @@ use crate::output::Place;
 
 /// The answer and a heading, and then each step with what allows it.
 pub(crate) fn write(out: &mut impl Write, heading: &str, route: &Route) -> io::Result<()> {
+    write_new(out, heading, route, &mut HashSet::new())
+}
+
+/// The same, but a path that joins one of those `shown` refers to that.
+pub(crate) fn write_new(
+    out: &mut impl Write,
+    heading: &str,
+    route: &Route,
+    shown: &mut HashSet<*const Step>,
+) -> io::Result<()> {
+    shown.extend(route.path.first().map(Rc::as_ptr));
     writeln!(out, "{}: {}", route.answer.as_str(), printable(heading))?;
     for (number, step) in (1..).zip(&route.path) {
+        if number > 1 && shown.contains(&Rc::as_ptr(step)) {
+            return writeln!(out, "  {number}. go on as {} does above", printable(&step.from.to_string()));
+        }
         writeln!(out, "  {number}. {}", printable(&sentence(step)))?;
         let mut via: Vec<String> = step.via.iter().map(cited).collect();
         via.dedup();

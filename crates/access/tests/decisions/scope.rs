@@ -140,7 +140,6 @@ fn a_secret_passes_by_helms_marks_or_as_a_recorded_hook() {
         (json!({"name": "seed", "annotations": hook}), true),
         (json!({"name": "seed"}), false),
         (json!({"name": "other", "annotations": hook}), false),
-        
     ] {
         assert_eq!(secrets_of_web().passes(&json!({"metadata": metadata}), &hooks), passes, "{metadata}");
     }

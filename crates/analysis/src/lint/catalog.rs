@@ -66,6 +66,8 @@ lints! {
     BIND_GRANT = "bind-grant", Warning, "A rule lets its holder bind roles that they do not hold";
     IMPERSONATE_GRANT = "impersonate-grant", Warning, "A rule lets its holder act as someone else";
     NODE_PROXY_GRANT = "node-proxy-grant", Warning, "A rule gives access to the kubelet's API";
+    DENY_BYPASSED = "deny-bypassed", Warning, "Someone whom a rule denies can get the same done by another route";
+    TENANT_ISOLATION = "tenant-isolation", Error, "A tenant can reach another's data";
     TILLER = "tiller", Error, "Helm 2's Tiller is still there";
     AWS_AUTH_UNREADABLE = "aws-auth-unreadable", Error, "IAM mappings are misindented, or do not parse";
     AWS_AUTH_MALFORMED_ARN = "aws-auth-malformed-arn", Error, "A mapping's ARN or account does not name whom it means";

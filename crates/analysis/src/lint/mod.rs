@@ -11,6 +11,7 @@ mod names;
 mod policy;
 mod probes;
 mod roles;
+mod routes;
 mod suppress;
 
 pub use catalog::{LINTS, Lint, Severity};
@@ -92,10 +93,12 @@ pub fn lint(estate: &Estate, deployment: Option<Deployment>) -> Report<'_> {
     let mut findings = Vec::new();
     chain::check(&estate.model, &mut findings);
     policy::check(&estate.model, &mut findings);
-    deployment::check(&estate.model, deployment.unwrap_or(estate.others.deployment), &mut findings);
+    let deployment = deployment.unwrap_or(estate.others.deployment);
+    deployment::check(&estate.model, deployment, &mut findings);
     roles::check(&estate.model, &defaults, &mut findings);
     bindings::check(estate, &defaults, &mut findings);
     logins::check(&estate.logins, &mut findings);
+    routes::check(estate, deployment, &mut findings);
     findings.extend(tillers(estate));
 
     let (suppressions, found) = (&estate.others.suppressions, findings.len());

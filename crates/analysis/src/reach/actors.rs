@@ -10,7 +10,7 @@ use keelgate_access::rbac::{ObjectName, Subject};
 use keelgate_access::{Identity, groups};
 
 use super::Party;
-use super::aws::AwsIndex;
+use super::aws::{AwsIndex, PrincipalId};
 use super::logins::{self, Login};
 use crate::Estate;
 use crate::who_can::{identity_of, user_subject};
@@ -185,6 +185,12 @@ impl<'e> Actors<'e> {
             _ => self.by_subject.get(subject),
         }
         .copied()
+    }
+
+    /// The logins stand in the order of their principals.
+    pub(super) fn login_of(&self, principal: PrincipalId) -> Option<ActorId> {
+        let principal_of = |id: &ActorId| Some(self.get(*id)?.login.as_ref()?.principal);
+        self.logins.get(self.logins.binary_search_by_key(&Some(principal), principal_of).ok()?).copied()
     }
 
     pub(super) fn group(&self, name: &str) -> Option<ActorId> {

@@ -11,7 +11,9 @@
 mod actors;
 mod aws;
 mod coverage;
+mod detours;
 mod holders;
+mod isolation;
 mod logins;
 mod party;
 mod powers;
@@ -26,6 +28,7 @@ use std::collections::BTreeMap;
 use actors::{ActorId, Actors};
 use aws::AwsIndex;
 use holders::Holders;
+pub use isolation::{Intrusion, Tenant};
 use keelgate_access::rbac::Subject;
 use keelgate_access::{Answer, Identity};
 pub use party::{Party, SourceError};
@@ -33,6 +36,7 @@ use powers::Powers;
 use proof::Certainty;
 pub use route::{Evidence, Route, Step, StepKind};
 use search::Search;
+pub(crate) use search::spelled;
 pub use target::{Target, TargetError};
 
 use crate::Estate;

@@ -375,7 +375,7 @@ impl<'g, 'e> Search<'g, 'e> {
 }
 
 /// Without a name that only stands for any.
-fn spelled(action: &Action) -> String {
+pub(crate) fn spelled(action: &Action) -> String {
     match action {
         Action::Resource(it) if it.verb == "*" && it.resource == "*" && it.namespace.is_empty() => "do anything".into(),
         Action::Resource(it) if it.name == UNNAMED => {

@@ -1,5 +1,6 @@
 //! `keelgate reach`
 
+use std::collections::HashSet;
 use std::io::{self, BufWriter, Write};
 
 use clap::builder::NonEmptyStringValueParser;
@@ -108,11 +109,11 @@ fn write_text(
     source: Option<&Party>,
     shows_all: bool,
 ) -> io::Result<usize> {
-    let mut folded = 0;
+    let (mut folded, mut shown) = (0, HashSet::new());
     for (target, route) in found.iter().flat_map(|(target, routes)| routes.iter().map(move |route| (target, route))) {
         match source {
             None if route.is_built_in && !shows_all => folded += 1,
-            None => routes::write(out, &route.source.to_string(), route)?,
+            None => routes::write_new(out, &route.source.to_string(), route, &mut shown)?,
             Some(source) => routes::write(out, &format!("{source} reaches {target}"), route)?,
         }
     }

@@ -41,7 +41,12 @@ fn table() -> Vec<(&'static str, &'static str, String, String)> {
     let dev = |rest: &str| aws_auth(&format!("- rolearn: {DEV}\n  {rest}"));
     let named = |name: &str| dev(&format!("username: '{name}'"));
     let with_path = DEV.replace("role/", "role/ci/");
+    let to_ann = |role| binding(role, "{kind: User, name: ann}") + &deny("match: {users: [ann], resources: [secrets]}");
+    let tenants = std::fs::read_to_string(repository().join("examples/reach/tenants.yaml")).unwrap();
+    let to_globex = |role| tenants.clone() + &binding(role, "{kind: ServiceAccount, namespace: globex, name: app}");
     vec![
+        ("deny-bypassed", "User ann may not get secrets", to_ann("edit"), to_ann("view")),
+        ("tenant-isolation", "lets tenant globex reach the data of tenant acme", to_globex("edit"), to_globex("view")),
         ("aws-auth-unreadable", "cannot be read", dev("  username: dev"), named("dev")),
         ("aws-auth-unreadable", "rolearn is required", dev("groups: []\n- username: dev"), dev("groups:")),
         ("aws-auth-unreadable", "set twice", dev(&format!("rolearn: {DEV}2")), dev(&format!("\n- roleARN: {DEV}2"))),

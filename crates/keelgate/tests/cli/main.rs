@@ -7,6 +7,7 @@ mod files;
 mod lint;
 mod logins;
 mod manual;
+mod reach;
 mod replay;
 mod setup;
 mod stored;

@@ -3,12 +3,14 @@
 mod trust;
 
 use std::borrow::Cow;
+use std::cell::RefCell;
 use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::rc::Rc;
 
 use keelgate_access::rbac::{ObjectName, Subject};
 use keelgate_document::Location;
 use keelgate_iam::mapping::Selector;
-use keelgate_iam::policy::{Effect, Evaluation, Objects, Permissions, Statement, Truth};
+use keelgate_iam::policy::{Condition, Effect, Evaluation, Objects, Permissions, Statement, Truth};
 use keelgate_iam::{Arn, Partition};
 
 use super::proof::{Certainty, Proof};
@@ -18,6 +20,9 @@ use crate::Estate;
 use crate::cloud::{PodIdentity, Principal, account_of};
 
 pub(super) type PrincipalId = usize;
+
+/// Whose Allow statements have a resource that starts so. After a bucket and a NUL comes the start of what may be listed.
+type Starts = BTreeMap<String, Vec<PrincipalId>>;
 
 const ASSUME_ROLE: &str = "sts:AssumeRole";
 
@@ -34,8 +39,8 @@ pub(super) struct AwsIndex<'e> {
     /// Those that were read, and then those that something merely names, which have no policies.
     principals: Vec<Cow<'e, Principal>>,
     by_key: HashMap<String, PrincipalId>,
-    /// Whose Allow statements have a resource that starts so, up to its first wildcard.
-    by_start: BTreeMap<String, Vec<PrincipalId>>,
+    /// For each action that has been asked about.
+    by_start: RefCell<HashMap<String, Rc<Starts>>>,
     /// Who may assume a role by its own policies: by the role's ARN or, for a pattern, by its own account and by `*`.
     assumers: HashMap<String, Vec<PrincipalId>>,
     pod_identities: HashMap<PrincipalId, Vec<&'e PodIdentity>>,
@@ -51,6 +56,36 @@ fn up_to_wildcard(pattern: &str) -> &str {
     pattern.split(['*', '?', '$']).next().unwrap_or_default()
 }
 
+/// The resource patterns on which a principal's policies may allow an action. One that was not read has no statement.
+fn allowed<'p>(principal: &'p Principal, action: &'p str) -> impl Iterator<Item = (&'p str, Option<&'p Statement>)> {
+    principal.permissions.policies.iter().flat_map(move |policy| {
+        let statements = policy.document.iter().flat_map(|it| &it.statements);
+        let statements = statements.filter(move |it| it.effect == Effect::Allow && it.covers_action(action));
+        let patterns =
+            statements.filter_map(|it| Some((it, it.resources.as_ref()?))).flat_map(|(statement, listed)| {
+                // An ARN that lacks parts may stand for more than it says.
+                let is_plain = |pattern: &str| !listed.is_negated && pattern.matches(':').count() >= 5;
+                listed.items.iter().map(move |pattern| (if is_plain(pattern) { pattern } else { "*" }, Some(statement)))
+            });
+        patterns.chain(policy.document.is_none().then_some(("*", None)))
+    })
+}
+
+fn starts_of(pattern: &str, statement: Option<&Statement>) -> Vec<String> {
+    if up_to_wildcard(pattern) != pattern {
+        return vec![up_to_wildcard(pattern).to_owned()];
+    }
+    let is_on_prefix = |it: &&Condition| {
+        it.key.eq_ignore_ascii_case("s3:prefix") && matches!(&*it.operator, "StringLike" | "StringEquals")
+    };
+    match statement.and_then(|statement| statement.conditions.iter().find(is_on_prefix)) {
+        Some(condition) => {
+            condition.values.iter().map(|prefix| format!("{pattern}\0{}", up_to_wildcard(prefix))).collect()
+        }
+        None => vec![format!("{pattern}\0")],
+    }
+}
+
 impl<'e> AwsIndex<'e> {
     pub(super) fn new(estate: &'e Estate, asked: Option<&Party>) -> Self {
         let (cloud, (by_key, by_start, assumers, pod_identities, given_a_role)) = (&estate.cloud, Default::default());
@@ -58,7 +93,7 @@ impl<'e> AwsIndex<'e> {
         let mut index = Self { estate, principals, by_key, by_start, assumers, pod_identities, given_a_role };
         for (id, principal) in cloud.principals.values().enumerate() {
             index.by_key.insert(key(&principal.arn), id);
-            index.add_policies(id, principal);
+            index.add_assumer(id, principal);
         }
         for association in &cloud.pod_identities {
             let role = index.mention(&association.role, None);
@@ -73,28 +108,27 @@ impl<'e> AwsIndex<'e> {
         index
     }
 
-    fn add_policies(&mut self, id: PrincipalId, principal: &Principal) {
-        let (mut starts, mut assumed) = (BTreeSet::new(), BTreeSet::new());
-        for policy in &principal.permissions.policies {
-            let statements =
-                policy.document.iter().flat_map(|it| &it.statements).filter(|it| it.effect == Effect::Allow);
-            let mut patterns: Vec<(&str, Option<&Statement>)> =
-                Vec::from_iter(policy.document.is_none().then_some(("*", None)));
-            for (statement, listed) in statements.filter_map(|it| Some((it, it.resources.as_ref()?))) {
-                patterns.extend(
-                    listed.items.iter().map(|pattern| (if listed.is_negated { "*" } else { pattern }, Some(statement))),
-                );
+    fn add_assumer(&mut self, id: PrincipalId, principal: &Principal) {
+        let lists = allowed(principal, ASSUME_ROLE).flat_map(|(pattern, _)| match up_to_wildcard(pattern) == pattern {
+            true => vec![pattern],
+            false => vec![account_of(&principal.arn), "*"],
+        });
+        lists
+            .collect::<BTreeSet<_>>()
+            .into_iter()
+            .for_each(|list| self.assumers.entry(list.to_owned()).or_default().push(id));
+    }
+
+    fn starts_for(&self, action: &str) -> Rc<Starts> {
+        let index = || {
+            let mut starts = Starts::new();
+            for (id, principal) in self.principals.iter().enumerate() {
+                let own = allowed(principal, action).flat_map(|(pattern, statement)| starts_of(pattern, statement));
+                own.for_each(|start| starts.entry(start).or_default().push(id));
             }
-            for (pattern, statement) in patterns {
-                starts.insert(up_to_wildcard(pattern).to_owned());
-                if statement.is_none_or(|it| it.covers_action(ASSUME_ROLE)) {
-                    let is_one = up_to_wildcard(pattern) == pattern;
-                    assumed.extend(if is_one { vec![pattern] } else { vec![account_of(&principal.arn), "*"] });
-                }
-            }
-        }
-        starts.into_iter().for_each(|start| self.by_start.entry(start).or_default().push(id));
-        assumed.into_iter().for_each(|role| self.assumers.entry(role.to_owned()).or_default().push(id));
+            Rc::new(starts)
+        };
+        Rc::clone(self.by_start.borrow_mut().entry(action.to_owned()).or_insert_with(index))
     }
 
     /// Adds whoever a mapping, an access entry, a trust policy, a binding or the question names.
@@ -167,15 +201,15 @@ impl<'e> AwsIndex<'e> {
     pub(super) fn acting_on(&self, action: &str, objects: &Objects) -> Vec<Link> {
         let start = match objects {
             // A listing is asked of the bucket.
-            Objects::Prefix { bucket, .. } if action.to_lowercase().starts_with("s3:listbucket") => {
-                format!("{bucket}\0")
+            Objects::Prefix { bucket, prefix } if action.to_lowercase().starts_with("s3:listbucket") => {
+                format!("{bucket}\0{prefix}")
             }
             Objects::Prefix { bucket, prefix } => format!("{bucket}/{prefix}"),
             Objects::Like(pattern) => pattern.split(['*', '?']).next().unwrap_or_default().to_owned(),
         };
-        let wider = start.char_indices().filter_map(|(end, _)| self.by_start.get(start.get(..end)?));
-        let narrower =
-            self.by_start.range(start.clone()..).take_while(|(own, _)| own.starts_with(&start)).map(|(_, ids)| ids);
+        let starts = self.starts_for(action);
+        let wider = start.char_indices().filter_map(|(end, _)| starts.get(start.get(..end)?));
+        let narrower = starts.range(start.clone()..).take_while(|(own, _)| own.starts_with(&start)).map(|(_, ids)| ids);
         let link = |id: PrincipalId| {
             let principal = self.principals.get(id)?;
             let reached = principal.permissions.reach(action, objects, &principal.context());
