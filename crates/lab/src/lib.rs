@@ -7,6 +7,7 @@
 //! - [`Minio`] enforces IAM policies on S3 calls, for a cluster's tokens.
 //! - [`Sts`] checks AWS signatures with botocore, and hands out role sessions.
 //! - [`Moto`] stands in for IAM and EKS.
+//! - [`Browser`] is headless Chromium.
 //! - [`generate`] makes seeded RBAC states and requests.
 //!
 //! Whatever is started stops when its value is dropped, so keep none of them in a `static`.
@@ -19,6 +20,7 @@
 )]
 
 mod api;
+mod browser;
 pub mod builtins;
 mod client;
 mod cluster;
@@ -40,6 +42,7 @@ mod webhook;
 mod wire;
 
 pub use api::{Api, review};
+pub use browser::Browser;
 pub use client::{Client, Protocol, Response};
 pub use cluster::{ADMIN, Cluster, ClusterBuilder};
 pub use judge::Judge;

@@ -11,6 +11,7 @@ pub(crate) mod irsa;
 pub(crate) mod kubeconfig;
 pub(crate) mod lint;
 pub(crate) mod reach;
+pub(crate) mod report;
 pub(crate) mod review;
 pub(crate) mod schema;
 pub(crate) mod scope;

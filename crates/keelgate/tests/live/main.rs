@@ -28,6 +28,7 @@ mod rbac;
 mod reload;
 mod remote;
 mod replies;
+mod report;
 mod scope;
 mod serve;
 mod support;

@@ -1,0 +1,49 @@
+//! What `lint` finds, the gravest first.
+
+use std::cmp::Reverse;
+
+use keelgate_analysis::Estate;
+use keelgate_analysis::lint::{Severity, lint};
+use serde::Serialize;
+
+use super::limit::{Limit, Limited};
+use crate::output;
+
+#[derive(Serialize)]
+pub(super) struct Findings {
+    errors: usize,
+    warnings: usize,
+    suppressed: usize,
+    #[serde(flatten)]
+    list: Limited<Finding>,
+}
+
+#[derive(Serialize)]
+struct Finding {
+    id: &'static str,
+    severity: Severity,
+    message: String,
+    fix: String,
+    place: String,
+}
+
+impl Findings {
+    pub(super) fn new(estate: &Estate, limit: &Limit) -> Self {
+        let mut report = lint(estate, None);
+        output::warnings(report.warnings);
+        report.findings.sort_by_key(|finding| Reverse(finding.severity));
+        let count = |severity| report.findings.iter().filter(|finding| finding.severity == severity).count();
+        Self {
+            errors: count(Severity::Error),
+            warnings: count(Severity::Warning),
+            suppressed: report.suppressed,
+            list: limit.cut_single(report.findings).map(|finding| Finding {
+                id: finding.lint.id,
+                severity: finding.severity,
+                message: finding.message,
+                fix: finding.fix,
+                place: finding.location.to_string(),
+            }),
+        }
+    }
+}

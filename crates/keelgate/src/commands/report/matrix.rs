@@ -1,0 +1,190 @@
+//! Subjects by sensitive actions, cluster-wide and in each namespace.
+
+use std::cmp::Reverse;
+use std::collections::{BTreeMap, BTreeSet};
+
+use keelgate_access::rbac::{Binding, Subject, is_built_in};
+use keelgate_access::{Action, Answer, Model, ResourceAction};
+use keelgate_analysis::reach::Party;
+use keelgate_analysis::who_can::{self, Via, who_can};
+use serde::Serialize;
+
+use super::limit::{Limit, Limited};
+use super::tables::{Cell, Tables};
+
+const RBAC: &str = "rbac.authorization.k8s.io";
+
+/// Each of these discloses a credential, or leads to someone else's rights.
+const NAMESPACED: &[Column] = &[
+    Column::new("Read Secrets", "get", "", "secrets", ""),
+    Column::new("List Secrets", "list", "", "secrets", ""),
+    Column::new("Create pods", "create", "", "pods", ""),
+    Column::new("Patch deployments", "patch", "apps", "deployments", ""),
+    Column::new("Exec in pods", "create", "", "pods", "exec"),
+    Column::new("Mint tokens", "create", "", "serviceaccounts", "token"),
+    Column::new("Create bindings", "create", RBAC, "rolebindings", ""),
+    Column::new("Escalate roles", "escalate", RBAC, "roles", ""),
+];
+const CLUSTER_SCOPED: &[Column] = &[
+    Column::new("Bind cluster roles", "bind", RBAC, "clusterroles", ""),
+    Column::new("Impersonate users", "impersonate", "", "users", ""),
+    Column::new("Proxy to nodes", "get", "", "nodes", "proxy"),
+    Column::new("Approve CSRs", "update", "certificates.k8s.io", "certificatesigningrequests", "approval"),
+];
+
+#[derive(Serialize)]
+pub(super) struct Matrix<'a> {
+    /// A namespace has the first of them.
+    columns: Vec<&'a Column>,
+    namespaced: usize,
+    cluster: Limited<Row>,
+    namespaces: Limited<Namespace>,
+}
+
+#[derive(Serialize)]
+struct Column {
+    title: &'static str,
+    verb: &'static str,
+    group: &'static str,
+    resource: &'static str,
+    subresource: &'static str,
+}
+
+#[derive(Serialize)]
+struct Namespace {
+    name: String,
+    /// Only those that differ from the cluster-wide ones, which would otherwise be repeated in every namespace.
+    rows: Limited<Row>,
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+struct Row {
+    subject: usize,
+    cells: Vec<Option<usize>>,
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    built_in: bool,
+}
+
+/// For each column, what `who-can` says of each subject.
+struct Answers<'m>(Vec<BTreeMap<Subject, who_can::Row<'m>>>);
+
+impl Matrix<'_> {
+    pub(super) fn new(model: &Model, namespaces: Vec<String>, limit: &Limit, tables: &mut Tables) -> Self {
+        let columns: Vec<&Column> = NAMESPACED.iter().chain(CLUSTER_SCOPED).collect();
+        let wide = Answers::new(model, columns.iter().copied(), "");
+        let everywhere = wide.subjects();
+        let cluster =
+            limit.cut_single(wide.ranked(everywhere.iter().copied())).map(|subject| wide.row(subject, tables));
+        let namespaces = limit.cut(namespaces).map(|name| {
+            let local = Answers::new(model, NAMESPACED, &name);
+            let here = local.subjects();
+            let differing = here.union(&everywhere).copied().filter(|subject| !local.agrees_with(&wide, subject));
+            Namespace { rows: limit.cut(local.ranked(differing)).map(|subject| local.row(subject, tables)), name }
+        });
+        Self { columns, namespaced: NAMESPACED.len(), cluster, namespaces }
+    }
+}
+
+impl Column {
+    const fn new(
+        title: &'static str,
+        verb: &'static str,
+        group: &'static str,
+        resource: &'static str,
+        subresource: &'static str,
+    ) -> Self {
+        Self { title, verb, group, resource, subresource }
+    }
+
+    fn action(&self, namespace: &str) -> Action {
+        Action::Resource(ResourceAction {
+            verb: self.verb.into(),
+            group: self.group.into(),
+            version: "*".into(),
+            resource: self.resource.into(),
+            subresource: self.subresource.into(),
+            namespace: namespace.into(),
+            ..ResourceAction::default()
+        })
+    }
+}
+
+impl<'m> Answers<'m> {
+    fn new<'c>(model: &'m Model, columns: impl IntoIterator<Item = &'c Column>, namespace: &str) -> Self {
+        let ask = |column: &Column| {
+            who_can(model, &column.action(namespace)).into_iter().map(|row| (row.subject.clone(), row)).collect()
+        };
+        Self(columns.into_iter().map(ask).collect())
+    }
+
+    fn subjects(&self) -> BTreeSet<&Subject> {
+        self.0.iter().flat_map(BTreeMap::keys).collect()
+    }
+
+    fn of(&self, subject: &Subject) -> impl Iterator<Item = Option<&who_can::Row<'m>>> {
+        self.0.iter().map(move |column| column.get(subject))
+    }
+
+    /// The other may have more columns, which do not count. A namespace only ever adds grants to those that hold
+    /// everywhere, so as many grants are the same grants.
+    fn agrees_with(&self, other: &Self, subject: &Subject) -> bool {
+        self.of(subject).zip(other.of(subject)).all(|pair| match pair {
+            (Some(a), Some(b)) => (a.answer, &a.reason, a.via.len()) == (b.answer, &b.reason, b.via.len()),
+            (a, b) => a.is_none() && b.is_none(),
+        })
+    }
+
+    /// The most powerful first and Kubernetes' own last, so that a cut takes what matters least.
+    fn ranked<'s>(&self, subjects: impl Iterator<Item = &'s Subject>) -> Vec<&'s Subject> {
+        let mut subjects: Vec<&Subject> = subjects.collect();
+        subjects.sort_by_cached_key(|subject| {
+            let granted = self.of(subject).flatten().filter(|row| row.answer != Answer::No).count();
+            (self.is_controller(subject), Reverse(granted))
+        });
+        subjects
+    }
+
+    /// One of Kubernetes' own controllers, with no right here but what Kubernetes gave it.
+    fn is_controller(&self, subject: &Subject) -> bool {
+        let is_own = match subject {
+            Subject::ServiceAccount(id) => id.namespace == "kube-system",
+            Subject::User(name) => name.starts_with("system:kube-"),
+            Subject::Group(_) => false,
+        };
+        let is_given_by_kubernetes = |via: &Via<'_>| match via {
+            Via::Binding(binding) => is_default(binding),
+            Via::Rule(..) => false,
+            Via::Authorizer(_) | Via::Bypass => true,
+        };
+        is_own && self.of(subject).flatten().flat_map(|row| &row.via).all(is_given_by_kubernetes)
+    }
+
+    fn row(&self, subject: &Subject, tables: &mut Tables) -> Row {
+        let mut cell = |row: &who_can::Row<'_>| {
+            let via = row.via.iter().map(|via| tables.citation(in_words(via), via.location())).collect();
+            let reason = (row.answer != Answer::Yes).then(|| row.reason.clone());
+            tables.cells.add(Cell { answer: row.answer, via, reason })
+        };
+        Row {
+            cells: self.of(subject).map(|row| row.map(&mut cell)).collect(),
+            subject: tables.party(&Party::Subject(subject.clone())),
+            built_in: self.is_controller(subject),
+        }
+    }
+}
+
+/// A cluster or a snapshot has its own copies of the default bindings, which only their names mark.
+fn is_default(Binding { id, location, .. }: &Binding) -> bool {
+    is_built_in(location)
+        || id.name.starts_with("system:") && matches!(id.namespace.as_str(), "" | "kube-system" | "kube-public")
+}
+
+fn in_words(via: &Via<'_>) -> String {
+    match via {
+        Via::Binding(binding) => format!("{} -> {}", binding.id.describe("RoleBinding"), binding.role.name),
+        Via::Rule(policy, rule) => format!("rule {} of Policy {}", rule.name, policy.name),
+        Via::Authorizer(authorizer) => format!("{} {}", authorizer.of_type().name(), authorizer.name),
+        Via::Bypass => "system:masters, which bypasses the chain".to_owned(),
+    }
+}

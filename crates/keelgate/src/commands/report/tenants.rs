@@ -1,0 +1,71 @@
+//! Each tenant's data, and the routes by which other tenants reach it.
+
+use keelgate_access::Answer;
+use keelgate_analysis::reach::{self, Graph};
+use serde::Serialize;
+
+use super::limit::{Limit, Limited};
+use super::tables::{Route, Tables};
+
+#[derive(Serialize)]
+pub(super) struct Tenants {
+    /// These two count every tenant, whether or not it is kept.
+    reached: usize,
+    unknown: usize,
+    #[serde(flatten)]
+    list: Limited<Tenant>,
+}
+
+#[derive(Serialize)]
+struct Tenant {
+    set: String,
+    name: String,
+    account: String,
+    data: Vec<String>,
+    /// Whether any other tenant reaches its data.
+    answer: Answer,
+    intrusions: Limited<Intrusion>,
+}
+
+#[derive(Serialize)]
+struct Intrusion {
+    by: String,
+    target: String,
+    route: Route,
+}
+
+impl Tenants {
+    pub(super) fn new(graph: &Graph<'_>, limit: &Limit, tables: &mut Tables) -> Self {
+        let mut tenants = graph.tenant_isolation();
+        tenants.sort_by_cached_key(is_reached);
+        let count = |answer| tenants.iter().filter(|tenant| is_reached(tenant) == answer).count();
+        Self {
+            reached: count(Answer::Yes),
+            unknown: count(Answer::Unknown),
+            list: limit.cut(tenants).map(|tenant| Tenant::new(tenant, limit, tables)),
+        }
+    }
+}
+
+impl Tenant {
+    fn new(mut tenant: reach::Tenant<'_>, limit: &Limit, tables: &mut Tables) -> Self {
+        let member = &tenant.role.member;
+        tenant.intrusions.sort_by_key(|intrusion| intrusion.route.answer);
+        Self {
+            set: tenant.set.to_owned(),
+            name: member.name.clone(),
+            account: format!("{}/{}", member.service_account.namespace, member.service_account.name),
+            data: tenant.data.iter().map(|grant| format!("s3://{}/{}", grant.bucket, grant.prefix)).collect(),
+            answer: is_reached(&tenant),
+            intrusions: limit.cut(tenant.intrusions).map(|intrusion| Intrusion {
+                by: intrusion.by.member.name.clone(),
+                target: intrusion.target.to_string(),
+                route: tables.route(&intrusion.route),
+            }),
+        }
+    }
+}
+
+fn is_reached(tenant: &reach::Tenant<'_>) -> Answer {
+    Graph::best_of(tenant.intrusions.iter().map(|intrusion| &intrusion.route))
+}

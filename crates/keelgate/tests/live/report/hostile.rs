@@ -1,0 +1,82 @@
+//! Names that try to be more than text.
+
+use serde_json::{Value, json};
+
+use super::{ACME_LOGS, Page};
+
+const MARKUP: [&str; 9] = [
+    "</script><script>window.ran=1</script>",
+    "<!--<script>",
+    "<img src=x onerror=window.ran=1>",
+    "\"'><svg onload=window.ran=1>",
+    "&lt;b&gt; \\u003c `${window.ran=1}`",
+    "{script}{style}{data}",
+    "__proto__",
+    "constructor",
+    "javascript:window.ran=1",
+];
+const STEERING: (&str, &str) = ("a\u{202e}b\u{1b}c\nd\u{200b}e\u{2028}", r"a\u{202e}b\u{1b}c\nd\u{200b}e\u{2028}");
+
+/// Each name is a user, a group, a missing role and a rule's pattern, and stands in a rule's message.
+fn documents(names: &[&str]) -> String {
+    let binding = |name: String, role: &str, kind: &str| {
+        let subjects: Vec<Value> = names.iter().map(|name| json!({"kind": kind, "name": name})).collect();
+        json!({
+            "apiVersion": "rbac.authorization.k8s.io/v1", "kind": "RoleBinding",
+            "metadata": {"name": name, "namespace": "acme"},
+            "roleRef": {"kind": "ClusterRole", "name": role}, "subjects": subjects,
+        })
+    };
+    let policy = json!({
+        "apiVersion": "keelgate/v1", "kind": "Policy", "metadata": {"name": "hostile"},
+        "rules": [{
+            "name": "constructor", "effect": "Deny", "message": names.join(" "),
+            "match": {"users": names, "resources": ["secrets"]},
+        }],
+    });
+    let objects = [binding(MARKUP[2].into(), "edit", "User"), binding(MARKUP[1].into(), MARKUP[3], "Group"), policy];
+    let text = objects.map(|object| format!("---\n{object}\n")).concat();
+    text.replace('\u{2028}', "\\u2028")
+}
+
+#[test]
+fn hostile_names_run_nothing_and_show_as_typed() {
+    let long = "w".repeat(3000);
+    let page = Page::of(&documents(&[&MARKUP[..], &[STEERING.0, &long]].concat()), &[]);
+    page.choose(ACME_LOGS);
+    page.choose("acme");
+    for shown in MARKUP.into_iter().chain([STEERING.1, &long]) {
+        for selector in ["#sources bdi", "#matrix bdi"] {
+            assert!(page.texts(selector).iter().any(|text| text == shown), "{selector}: {shown}");
+        }
+        page.assert_shows(".node title", shown);
+        page.assert_shows("#chain .rule", shown);
+    }
+    page.assert_shows("#findings li", MARKUP[1]);
+    page.click("#matrix td .no");
+    page.assert_shows("#cell", MARKUP[0]);
+    page.assert_shows("#cell .via", MARKUP[2]);
+    for name in [MARKUP[0], MARKUP[2], "__proto__"] {
+        page.click("h1");
+        page.search(name);
+        page.assert_shows(".hit", &format!("User {name}"));
+    }
+
+    assert_eq!(page.evaluate("typeof window.ran"), "undefined");
+    assert_eq!(page.evaluate("document.querySelectorAll('script, img, [onload], [onerror]').length"), 2);
+    let spilling = "[...document.querySelectorAll('.node')]
+        .filter((it) => it.getBBox().width > it.querySelector('rect').getBBox().width).length";
+    assert_eq!(page.evaluate(spilling), 0);
+    assert_eq!(page.evaluate("document.documentElement.scrollWidth <= innerWidth"), true);
+    page.assert_quiet();
+}
+
+#[test]
+fn the_pages_policy_refuses_markup_and_requests() {
+    let page = Page::of("", &[]);
+    page.assert_quiet();
+    let markup = "(() => { try { document.body.innerHTML = '<b>'; } catch (error) { return error.name; } })()";
+    assert_eq!(page.evaluate(markup), "TypeError");
+    assert_eq!(page.evaluate("fetch('data:,text').then(() => 'fetched', () => 'refused')"), "refused");
+    assert!(page.console().concat().contains("default-src 'none'"));
+}
