@@ -1,17 +1,20 @@
 //! What goes into a snapshot, and its file format.
 //!
-//! Fields are copied by name, never left out by name. Secrets are not listed at all, and a workload's environment,
-//! arguments and annotations (one of which repeats the whole manifest) stay behind.
+//! Fields are copied by name, never left out by name. Secrets are not listed at all, and a workload's environment
+//! values, arguments and annotations (one of which repeats the whole manifest) stay behind.
 
 use keelgate_access::{API_VERSION, Resource, SNAPSHOT_KIND, Unlisted};
 use keelgate_iam::mapping::{AWS_AUTH_LIST, Backend};
 use keelgate_iam::tenants::ROLE_ANNOTATION;
 use serde_json::{Map, Value, json};
 
+use crate::cloud::REPLY_KIND;
 use crate::objects::AUDIENCE_ANNOTATION;
-use crate::workload::{CONTAINER_LISTS, WORKLOAD_KINDS};
+use crate::workload::{CONTAINER_LISTS, SECRET_PATHS, WORKLOAD_KINDS};
 
 const RBAC: &str = "rbac.authorization.k8s.io/v1";
+/// Not that of our own kinds, so that a release that does not know AWS's replies passes over them.
+const REPLY_API_VERSION: &str = "aws.keelgate/v1";
 /// Annotations that say something about access.
 const KEPT_ANNOTATIONS: [&str; 3] = ["keelgate/ignore", ROLE_ANNOTATION, AUDIENCE_ANNOTATION];
 
@@ -146,12 +149,12 @@ impl Listing {
         let spec =
             self.pod_spec.iter().try_fold(object, |value, key| value.get(key)).filter(|_| !self.pod_spec.is_empty());
         let Some(spec) = spec else { return Map::new() };
+        let of_containers: Vec<_> =
+            CONTAINER_LISTS.iter().flat_map(|&list| [[list, "name"], [list, "image"]]).collect();
+        let paths: Vec<&[&str]> = of_containers.iter().map(|path| path.as_slice()).chain(SECRET_PATHS).collect();
         let mut kept = pick(spec, &["serviceAccountName", "automountServiceAccountToken"]);
-        for (key, list) in CONTAINER_LISTS.iter().filter_map(|key| Some((*key, spec.get(key)?.as_array()?))) {
-            kept.insert(
-                key.into(),
-                list.iter().map(|container| Value::Object(pick(container, &["name", "image"]))).collect(),
-            );
+        if let Some(Value::Object(nested)) = pick_paths(spec, &paths) {
+            kept.extend(nested);
         }
         self.pod_spec.iter().rev().fold(kept, |inner, key| Map::from_iter([((*key).to_owned(), inner.into())]))
     }
@@ -159,6 +162,28 @@ impl Listing {
 
 fn pick(object: &Value, keys: &[&str]) -> Map<String, Value> {
     keys.iter().filter_map(|&key| Some((key.to_owned(), object.get(key)?.clone()))).collect()
+}
+
+/// The texts at the ends of these paths, in their places. None if there is none.
+fn pick_paths(value: &Value, paths: &[&[&str]]) -> Option<Value> {
+    match value {
+        Value::Array(items) => {
+            let kept: Vec<Value> = items.iter().filter_map(|item| pick_paths(item, paths)).collect();
+            (!kept.is_empty()).then(|| kept.into())
+        }
+        Value::Object(fields) if !paths.is_empty() => {
+            let follow = |(key, value): (&String, &Value)| {
+                let rest: Vec<_> = paths
+                    .iter()
+                    .filter_map(|path| path.split_first().filter(|(first, _)| *first == key).map(|(_, rest)| rest))
+                    .collect();
+                Some((key.clone(), pick_paths(value, &rest)?))
+            };
+            let kept: Map<String, Value> = fields.iter().filter_map(follow).collect();
+            (!kept.is_empty()).then(|| kept.into())
+        }
+        _ => (value.is_string() && paths.iter().any(|path| path.is_empty())).then(|| value.clone()),
+    }
 }
 
 /// What was read of a cluster.
@@ -177,6 +202,14 @@ pub struct Snapshot {
 }
 
 impl Snapshot {
+    /// Adds a reply of AWS, which has the keys that the AWS CLI prints.
+    pub fn add_reply(&mut self, mut reply: Value) {
+        if let Some(fields) = reply.as_object_mut() {
+            fields.extend([("apiVersion".into(), REPLY_API_VERSION.into()), ("kind".into(), REPLY_KIND.into())]);
+        }
+        self.items.push(reply.to_string());
+    }
+
     /// One JSON document, so that a cut-off file cannot load, with one object a line, so that two can be diffed.
     pub fn to_text(&self) -> String {
         let resources: Vec<String> = self.resources.iter().map(|resource| json!(resource).to_string()).collect();

@@ -39,6 +39,16 @@ pub(crate) const WORKLOAD_KINDS: [WorkloadKind; 8] = [
 
 pub(crate) const CONTAINER_LISTS: [&str; 2] = ["initContainers", "containers"];
 
+/// Where a pod's `spec` names the Secrets that its containers see. A list on the way stands for each of its items.
+pub(crate) const SECRET_PATHS: [&[&str]; 6] = [
+    &["volumes", "secret", "secretName"],
+    &["volumes", "projected", "sources", "secret", "name"],
+    &["containers", "env", "valueFrom", "secretKeyRef", "name"],
+    &["containers", "envFrom", "secretRef", "name"],
+    &["initContainers", "env", "valueFrom", "secretKeyRef", "name"],
+    &["initContainers", "envFrom", "secretRef", "name"],
+];
+
 /// The little that is kept of a workload.
 #[derive(Debug)]
 pub(crate) struct Workload {
@@ -48,6 +58,8 @@ pub(crate) struct Workload {
     pub(crate) account: ObjectName,
     pub(crate) mounts_token: Option<bool>,
     pub(crate) images: Vec<String>,
+    /// The names of the Secrets that its containers see.
+    pub(crate) secrets: Vec<String>,
     pub(crate) location: Location,
 }
 
@@ -67,6 +79,7 @@ impl Workload {
             account: id(named.unwrap_or("default")),
             mounts_token: spec.get("automountServiceAccountToken").and_then(Node::as_bool),
             images,
+            secrets: SECRET_PATHS.iter().flat_map(|path| texts_at(spec, path)).collect(),
             location: reader.location(object.node.line()),
         })
     }
@@ -85,4 +98,10 @@ impl Workload {
         pod.strip_prefix(&self.id.name)
             .is_some_and(|rest| if self.kind == "Pod" { rest.is_empty() } else { rest.starts_with('-') })
     }
+}
+
+fn texts_at(node: &Node<'_>, path: &[&str]) -> Vec<String> {
+    let Some((key, rest)) = path.split_first() else { return Vec::from_iter(node.as_str().map(str::to_owned)) };
+    let inner = node.get(key).into_iter().flat_map(|value| std::iter::once(value).chain(value.items()));
+    inner.flat_map(|value| texts_at(value, rest)).collect()
 }

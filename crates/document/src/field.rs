@@ -274,6 +274,11 @@ impl<'a> Field<'a> {
         })
     }
 
+    /// Any scalar as it was written, for YAML 1.2, which leaves words such as `no` and `on` unquoted.
+    pub fn written(&self) -> Option<&'a str> {
+        self.typed("a string", |node| if let Value::Scalar(_, text) = &node.value { Some(text.as_ref()) } else { None })
+    }
+
     /// A string that must be there and not be empty.
     pub fn required_text(&self, fix: &str) -> Option<&'a str> {
         if self.value().is_none_or(|node| node.as_str() == Some("")) {

@@ -43,6 +43,10 @@ pub(crate) fn sentence(step: &Step) -> String {
     match (&step.to, step.kind) {
         (Some(party), _) => format!("{}, to act as {party}", step.action),
         (None, StepKind::CreateWorkload | StepKind::ChangeWorkload) => format!("{}, to mount it", step.action),
+        (None, StepKind::EphemeralContainer) => format!("{}, to put it in a container's environment", step.action),
+        (None, StepKind::Exec | StepKind::Attach | StepKind::NodeProxy) => {
+            format!("{}, to read it in a pod that uses it", step.action)
+        }
         (None, _) => step.action.clone(),
     }
 }

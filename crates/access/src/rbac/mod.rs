@@ -190,6 +190,11 @@ impl Rbac {
         })
     }
 
+    /// The bindings that name the user or one of its groups, also those whose role is empty or missing.
+    pub fn bindings_of<'r>(&'r self, identity: &Identity) -> impl Iterator<Item = &'r Binding> {
+        self.links_of(identity).flatten().filter_map(|link| self.bindings.get(link.binding))
+    }
+
     fn links_of<'r>(&'r self, identity: &Identity) -> impl Iterator<Item = &'r [Link]> {
         let of_groups = identity.groups.iter().filter_map(|group| self.by_group.get(group));
         self.by_user.get(&identity.user).into_iter().chain(of_groups).map(Vec::as_slice)

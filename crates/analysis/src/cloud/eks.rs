@@ -47,8 +47,12 @@ impl AccessPolicy {
 pub struct PodIdentity {
     /// The account.
     pub account: ObjectName,
-    /// The role's ARN.
+    /// The ARN of the role that pods get.
     pub role: String,
+    /// The role that EKS assumes on the way there, if the association has a target role.
+    pub through: Option<String>,
+    /// A session policy narrows what the role may do.
+    pub is_narrowed: bool,
     /// Where it stands.
     pub location: Location,
 }
@@ -113,7 +117,14 @@ impl CloudInputs {
         let account = ObjectName { namespace: namespace?, name: name? };
         match field.get("roleArn").text() {
             Some(role) => {
-                self.cloud.pod_identities.push(PodIdentity { account, role: role.into(), location: field.location() })
+                let target = field.get("targetRoleArn").text();
+                self.cloud.pod_identities.push(PodIdentity {
+                    account,
+                    role: target.unwrap_or(role).into(),
+                    through: target.map(|_| role.into()),
+                    is_narrowed: field.get("policy").text().is_some(),
+                    location: field.location(),
+                });
             }
             None => field.warn(
                 "names no role, and is passed over",
@@ -124,7 +135,13 @@ impl CloudInputs {
     }
 
     fn read_cluster(&mut self, field: &Field<'_>) {
-        self.cloud.ignores_aws_auth = field.get("accessConfig").get("authenticationMode").text() == Some("API");
+        let config = field.get("accessConfig");
+        let mode = config.get("authenticationMode").text();
+        (self.cloud.is_described, self.cloud.ignores_aws_auth) = (true, mode == Some("API"));
+        if mode == Some("CONFIG_MAP") {
+            let remark = "The IAM principal that created the cluster is its administrator, and no input names it.";
+            self.cloud.remarks.insert(remark.into());
+        }
         let issuer = field
             .get("identity")
             .get("oidc")

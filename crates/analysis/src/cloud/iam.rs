@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use keelgate_document::Field;
 use keelgate_iam::policy::{Condition, Document, Effect, Listed, Named, Permissions, Statement, json_of};
+use serde_json::Value;
 
 use super::{Cloud, Principal, account_of};
 
@@ -62,8 +63,8 @@ impl Details {
             );
         }
         for group in root.get("GroupDetailList").items() {
-            let [arn, name] = ["Arn", "GroupName"]
-                .map(|key| group.get(key).required_text("give the whole entry").unwrap_or_default());
+            let arn = group.get("Arn").required_text("give the whole entry").unwrap_or_default();
+            let name = arn.rsplit('/').next().unwrap_or_default();
             self.groups.insert(
                 (account_of(arn).into(), name.into()),
                 attached(&group, "GroupPolicyList", &format!(" of group {name}")),
@@ -129,7 +130,7 @@ fn outline(arn: &str) -> Option<Arc<Document>> {
 
 fn principal(entry: &Field<'_>) -> Option<Principal> {
     let arn = entry.get("Arn").required_text("give the whole entry")?.to_owned();
-    let tag = |tag: Field<'_>| Some((tag.get("Key").raw_text()?.to_owned(), tag.get("Value").raw_text()?.to_owned()));
+    let tag = |tag: Field<'_>| Some((tag.get("Key").written()?.to_owned(), tag.get("Value").written()?.to_owned()));
     let trust =
         || Named { name: "its trust policy".into(), document: document(&entry.get("AssumeRolePolicyDocument")) };
     Some(Principal {
@@ -144,14 +145,14 @@ fn principal(entry: &Field<'_>) -> Option<Principal> {
 
 fn attached(entry: &Field<'_>, inline_key: &str, owner: &str) -> Attached {
     let inline = |policy: Field<'_>| Named {
-        name: format!("inline policy {}{owner}", policy.get("PolicyName").raw_text().unwrap_or_default()),
+        name: format!("inline policy {}{owner}", policy.get("PolicyName").written().unwrap_or_default()),
         document: document(&policy.get("PolicyDocument")),
     };
     let arn = |policy: Field<'_>| policy.get("PolicyArn").required_text("give the whole entry").map(str::to_owned);
     Attached {
         inline: entry.get(inline_key).items().map(inline).collect(),
         managed: entry.get("AttachedManagedPolicies").items().filter_map(arn).collect(),
-        groups: entry.get("GroupList").strings(),
+        groups: entry.get("GroupList").items().filter_map(|name| name.written().map(str::to_owned)).collect(),
         boundary: entry.get("PermissionsBoundary").get("PermissionsBoundaryArn").text().map(str::to_owned),
     }
 }
@@ -160,10 +161,20 @@ fn attached(entry: &Field<'_>, inline_key: &str, owner: &str) -> Attached {
 fn document(field: &Field<'_>) -> Option<Arc<Document>> {
     let read = match field.node().and_then(|node| node.as_str()) {
         Some(text) => Document::parse(text),
-        None => Document::from_json(&json_of(field)),
+        None => Document::from_json(&as_written(field)),
     };
     let warn = |error: &_| {
         field.warn(format_args!("cannot be read, so what it allows is unknown: {error}"), "give it as IAM has it")
     };
     read.inspect_err(warn).ok().map(Arc::new)
+}
+
+/// The CLI writes YAML 1.2, in which an unquoted `yes` is text, and IAM compares it as such.
+fn as_written(field: &Field<'_>) -> Value {
+    match field.node() {
+        Some(node) if node.is_map() => field.entries().map(|(key, value)| (key, as_written(&value))).collect(),
+        Some(node) if !node.items().is_empty() => field.items().map(|item| as_written(&item)).collect(),
+        Some(node) if node.as_bool().is_some() => field.written().into(),
+        _ => json_of(field),
+    }
 }

@@ -59,10 +59,19 @@ pub struct Cloud {
     pub issuers: Option<BTreeSet<String>>,
     /// The cluster takes access entries alone, so aws-auth counts for nothing.
     pub ignores_aws_auth: bool,
+    /// EKS has described the cluster.
+    pub is_described: bool,
     /// The accounts whose users and roles were read.
     pub accounts: BTreeSet<String>,
     /// What was assumed, or is known to be missing.
     pub remarks: BTreeSet<String>,
+}
+
+impl Cloud {
+    /// Whether the inputs show that EKS runs the cluster.
+    pub(crate) fn is_eks(&self) -> bool {
+        self.is_described || !self.access_entries.is_empty()
+    }
 }
 
 /// Gathers the documents of a [`Cloud`].

@@ -8,6 +8,7 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 use keelgate_access::policy::{Effect, Glob, Rule};
 use keelgate_access::rbac::{ObjectName, Subject};
 use keelgate_access::{Identity, groups};
+use keelgate_iam::policy::is_like;
 
 use super::Party;
 use super::aws::{AwsIndex, PrincipalId};
@@ -39,6 +40,8 @@ pub(super) struct Actors<'e> {
     /// By user name, so that those of one namespace stand together.
     pub(super) accounts: BTreeMap<String, ActorId>,
     namespaces: BTreeSet<&'e str>,
+    /// Accounts that nothing names, and that a trust policy for many namespaces would take in if they were made.
+    pub(super) imagined: BTreeSet<ObjectName>,
     pub(super) logins: Vec<ActorId>,
     /// Each Allow rule of a Policy, with the actors that its users and groups take in.
     pub(super) allow_rules: Vec<(&'e Rule, Vec<ActorId>)>,
@@ -66,7 +69,8 @@ impl<'e> Actors<'e> {
         }
         namespaces.extend(accounts.iter().map(|id| id.namespace.as_str()));
         accounts.into_iter().for_each(|id| _ = actors.add(&Subject::ServiceAccount(id.clone())));
-        for (namespace, name) in aws.trusted_accounts() {
+        let trusted: BTreeSet<_> = aws.trusted_accounts().into_iter().collect();
+        for &(namespace, name) in &trusted {
             namespaces.extend(Some(namespace).filter(|namespace| !namespace.contains(['*', '?'])));
             actors.add(&Subject::ServiceAccount(ObjectName { namespace: namespace.into(), name: name.into() }));
         }
@@ -75,6 +79,7 @@ impl<'e> Actors<'e> {
             actors.add(&Subject::ServiceAccount(ObjectName { namespace: (*namespace).into(), name: "default".into() }));
         }
         actors.namespaces = namespaces;
+        actors.add_imagined(&trusted);
         actors.add_named_by_policies(estate);
         for (identity, login) in logins::find(estate, aws) {
             actors.logins.push(actors.all.len());
@@ -86,6 +91,19 @@ impl<'e> Actors<'e> {
             });
         }
         actors
+    }
+
+    fn add_imagined(&mut self, trusted: &BTreeSet<(&str, &str)>) {
+        for (pattern, name) in trusted.iter().filter(|(namespace, _)| namespace.contains(['*', '?'])) {
+            let start = pattern.split(['*', '?']).next().unwrap_or_default();
+            let near = self.namespaces.range(start..).take_while(|namespace| namespace.starts_with(start));
+            for namespace in near.filter(|namespace| is_like(pattern, namespace)).map(|it| (*it).to_owned()) {
+                let account = ObjectName { namespace, name: (*name).into() };
+                let is_named = self.by_subject.contains_key(&Subject::ServiceAccount(account.clone()));
+                self.imagined.extend((!is_named).then_some(account));
+            }
+        }
+        self.imagined.clone().into_iter().for_each(|account| _ = self.add(&Subject::ServiceAccount(account)));
     }
 
     /// A pattern matches its own text, and so can stand for everyone whom it matches.

@@ -1,5 +1,8 @@
 //! Who each IAM principal is in the cluster: by its EKS access entry or, with none, by a mapping.
 
+use std::collections::{HashMap, HashSet};
+
+use keelgate_access::rbac::Subject;
 use keelgate_access::{Identity, groups};
 use keelgate_iam::mapping::{MapError, Selector, User};
 use keelgate_iam::{Arn, Caller, Principal};
@@ -24,8 +27,12 @@ pub(super) struct Login<'e> {
 }
 
 pub(super) fn find<'e>(estate: &'e Estate, aws: &AwsIndex<'e>) -> Vec<(Identity, Login<'e>)> {
-    let mut entries = std::collections::HashMap::new();
+    let mut entries = HashMap::new();
     entries.extend(estate.cloud.access_entries.iter().filter_map(|(arn, entry)| Some((aws.find(arn)?, entry))));
+    let subjects = estate.model.rbac.bindings().iter().flat_map(|binding| &binding.subjects);
+    let bound_sessions: HashSet<&str> = subjects
+        .filter_map(|subject| if let Subject::User(name) = subject { role_of_session(name) } else { None })
+        .collect();
     let log_in = |(principal, arn, id): (PrincipalId, &str, Option<&str>)| {
         let caller = Caller { user_id: id.map(str::to_owned), ..session(arn.parse().ok()?, ANY_SESSION) };
         let (mut identity, mut login) = match entries.get(&principal) {
@@ -34,12 +41,18 @@ pub(super) fn find<'e>(estate: &'e Estate, aws: &AwsIndex<'e>) -> Vec<(Identity,
             None => by_mapping(principal, &caller, estate)?,
         };
         let is_named_by_aws = arn.contains("/AWSReservedSSO_") || identity.user.starts_with("arn:");
-        login.picks_name =
-            !is_named_by_aws && identity.groups.iter().chain([&identity.user]).any(|name| name.contains(ANY_SESSION));
+        let is_bound_by_session = role_of_session(&identity.user).is_some_and(|role| bound_sessions.contains(role));
+        login.picks_name = (!is_named_by_aws || is_bound_by_session)
+            && identity.groups.iter().chain([&identity.user]).any(|name| name.contains(ANY_SESSION));
         identity.groups.push(groups::AUTHENTICATED.into());
         Some((identity, login))
     };
     aws.callers().filter_map(log_in).collect()
+}
+
+/// A user's name up to the session's, if it is a session's ARN, as an access entry makes it by default.
+fn role_of_session(user: &str) -> Option<&str> {
+    Some(user.rsplit_once('/')?.0).filter(|role| role.starts_with("arn:") && role.contains(":assumed-role/"))
 }
 
 fn session(arn: Arn, name: &str) -> Caller {

@@ -37,12 +37,12 @@ impl<'e> Powers<'e> {
         for id in holders.iter().copied().chain(members).chain(graph.asked).collect::<BTreeSet<_>>() {
             let Some(actor) = graph.actors.get(id) else { continue };
             let mut own: BTreeMap<&str, Own> = BTreeMap::from([("", Own::default()), (ELSEWHERE, Own::default())]);
-            for grant in graph.estate.model.rbac.grants_to(&actor.identity) {
-                let scope = own.entry(&grant.binding.id.namespace).or_default();
-                scope.bindings.insert(&grant.binding.id, grant.binding);
-                if grant.rule.has_group(RBAC) {
-                    scope.names.extend(grant.rule.resource_names.iter().map(String::as_str));
-                }
+            let rbac = &graph.estate.model.rbac;
+            for binding in rbac.bindings_of(&actor.identity) {
+                let scope = own.entry(&binding.id.namespace).or_default();
+                scope.bindings.insert(&binding.id, binding);
+                let rules = rbac.rules_of(&binding.role).filter(|(_, rule)| rule.has_group(RBAC));
+                scope.names.extend(rules.flat_map(|(_, rule)| &rule.resource_names).map(String::as_str));
             }
             let everywhere = own.get("").map(|scope| scope.names.clone()).unwrap_or_default();
             for (namespace, mut scope) in own {
@@ -165,12 +165,18 @@ impl<'e> Finder<'_, 'e> {
         Some(Power { rules: (!is_everything).then_some(rules), proof: Proof { first, ..binds.and(writes.clone()) } })
     }
 
-    /// Adds any rule to a role that it is bound to.
+    /// Adds any rule to a role that it is bound to, or makes that role if it is missing.
     fn escalate(&self, role: &ObjectName) -> Option<Power<'e>> {
-        let escalates = self.may(&["escalate"], plural(role), &role.namespace, &role.name)?;
-        let writes = self.may(&["patch", "update"], plural(role), &role.namespace, &role.name)?;
-        let first = Some((StepKind::Escalate, format!("add rules to its own {}", role.describe("Role"))));
-        Some(Power { rules: None, proof: Proof { first, ..escalates.and(writes) } })
+        let writing = |verbs: &[&str], name: &str, what: &str| {
+            let may = |verbs| self.may(verbs, plural(role), &role.namespace, name);
+            let proof = may(&["escalate"])?.and(may(verbs)?);
+            let first = Some((StepKind::Escalate, format!("{what} {}", role.describe("Role"))));
+            Some(Power { rules: None, proof: Proof { first, ..proof } })
+        };
+        let rbac = &self.graph.estate.model.rbac;
+        let is_missing = rbac.role(role).is_none() && rbac.gaps().hide_rules(role, None).is_none();
+        let created = is_missing.then(|| writing(&["create"], "", "create its own missing")).flatten();
+        created.or_else(|| writing(&["patch", "update"], &role.name, "add rules to its own"))
     }
 
     /// Writes a new role with any rule, and binds it.

@@ -12,7 +12,7 @@ use keelgate_access::{Action, Answer, Request, ResourceAction, groups};
 use super::actors::{Actor, ActorId};
 use super::aws::{Link, PrincipalId};
 use super::proof::{Certainty, Proof, request};
-use super::ways::{Need, UNNAMED, Way, reading_secret};
+use super::ways::{ECHOING_VERBS, Need, UNNAMED, Way, reading_secret};
 use super::{Graph, Party, Route, Step, StepKind, Target, logins};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
@@ -113,7 +113,9 @@ impl<'g, 'e> Search<'g, 'e> {
         let (actor, asked) = (self.graph.actors.get(id)?, self.graph.asked.filter(|asked| *asked != id));
         let is_stood_in_for =
             asked.and_then(|asked| self.graph.actors.get(asked)).is_some_and(|asked| asked.subject == actor.subject);
-        (actor.login.is_none() && !is_stood_in_for).then(|| actor.party())
+        let is_imagined = matches!(&actor.subject, Subject::ServiceAccount(it) if self.graph.actors.imagined.contains(it))
+            && self.graph.asked != Some(id);
+        (actor.login.is_none() && !is_stood_in_for && !is_imagined).then(|| actor.party())
     }
 
     fn party(&self, node: Node) -> Party {
@@ -135,7 +137,8 @@ impl<'g, 'e> Search<'g, 'e> {
                 vec![direct(request(verb, "", "secrets", namespace, name))]
             }
             Target::Secret { namespace, name, verb: None } => {
-                [reading_secret(namespace, name).map(direct).into(), self.graph.ways_to_run_pods(namespace)].concat()
+                let (graph, reads) = (self.graph, reading_secret(namespace, name).map(direct).into());
+                [reads, graph.ways_to_run_pods(namespace), graph.ways_to_secret_in_pods(namespace, name)].concat()
             }
             Target::Request(action) => match &**action {
                 Action::Resource(action) => vec![direct(action.clone())],
@@ -198,6 +201,12 @@ impl<'g, 'e> Search<'g, 'e> {
             Subject::User(name) => vec![impersonating("users", name)],
             Subject::Group(name) => vec![Way { also: vec![Need::SomeUser], ..impersonating("groups", name) }],
         };
+        if self.reached.get(&node).and_then(Option::as_ref).is_some_and(|(step, _)| step.kind == StepKind::PodIdentity)
+        {
+            let doubt = "EKS takes only a token that is bound to a pod, and from that pod's node";
+            let minted = ways.iter_mut().filter(|way| way.kind == StepKind::MintToken);
+            minted.for_each(|way| _ = way.doubt.get_or_insert_with(|| doubt.into()));
+        }
         if !is_for_aws {
             if !actor.identity.is_in(groups::MASTERS) && self.tried.insert((StepKind::ApproveCsr, String::new())) {
                 ways.extend(graph.ways_to_a_certificate());
@@ -219,6 +228,10 @@ impl<'g, 'e> Search<'g, 'e> {
             self.tried.extend((!graph.is_absent(account)).then_some(key));
         }
         ways.extend(graph.ways_to_account(account, is_for_aws));
+        let can_have_one = !is_for_aws && !graph.is_absent(account);
+        if can_have_one && self.tried.insert((StepKind::TokenSecret, account.namespace.clone())) {
+            ways.extend(graph.ways_to_pinned_tokens(&account.namespace));
+        }
         ways
     }
 
@@ -376,13 +389,16 @@ impl<'g, 'e> Search<'g, 'e> {
 
 /// Without a name that only stands for any.
 pub(crate) fn spelled(action: &Action) -> String {
-    match action {
+    let text = match action {
         Action::Resource(it) if it.verb == "*" && it.resource == "*" && it.namespace.is_empty() => "do anything".into(),
         Action::Resource(it) if it.name == UNNAMED => {
             Action::Resource(ResourceAction { name: String::new(), ..it.clone() }).to_string()
         }
         _ => action.to_string(),
-    }
+    };
+    let echoes =
+        matches!(action, Action::Resource(it) if it.resource == "secrets" && ECHOING_VERBS.contains(&&*it.verb));
+    if echoes { format!("{text} (the reply holds the Secret)") } else { text }
 }
 
 impl Graph<'_> {
@@ -398,7 +414,9 @@ impl Graph<'_> {
             .grants_to(&self.actors.get(id)?.identity)
             .filter(|grant| grant.rule.has_verb("impersonate"));
         let granted = grants.flat_map(|grant| {
-            let name = grant.rule.resource_names.first().map_or("default", String::as_str);
+            // The server takes such a user for a service account, and asks for that right.
+            let plain = grant.rule.resource_names.iter().find(|name| !name.starts_with("system:serviceaccount:"));
+            let name = plain.map_or("default", String::as_str);
             let namespace = Some(grant.binding.id.namespace.as_str()).filter(|it| !it.is_empty()).unwrap_or("default");
             [
                 request("impersonate", "", "users", "", name),

@@ -49,13 +49,18 @@ impl Way {
     }
 }
 
-/// A `get`, or a list or watch that is narrowed to the Secret, as a rule on its name allows.
-pub(super) fn reading_secret(namespace: &str, name: &str) -> [ResourceAction; 3] {
+/// The verbs besides those for reading whose reply holds the object, even in a dry run.
+pub(super) const ECHOING_VERBS: [&str; 3] = ["patch", "delete", "deletecollection"];
+
+/// The requests whose reply holds the Secret. Those on the collection are narrowed to it, as a rule on its name allows.
+pub(super) fn reading_secret(namespace: &str, name: &str) -> [ResourceAction; 6] {
     let name = if name == ANY_SECRET { UNNAMED } else { name };
     let selector = Requirement { key: "metadata.name".into(), operator: Operator::In, values: vec![name.into()] };
-    ["get", "list", "watch"].map(|verb| ResourceAction {
-        field_selector: Vec::from_iter((verb != "get").then(|| selector.clone())),
-        ..request(verb, "", "secrets", namespace, name)
+    let [patch, delete, delete_all] = ECHOING_VERBS;
+    ["get", "list", "watch", patch, delete, delete_all].map(|verb| ResourceAction {
+        field_selector: Vec::from_iter(["list", "watch", delete_all].contains(&verb).then(|| selector.clone())),
+        // The server takes no name from the selector of a deletion.
+        ..request(verb, "", "secrets", namespace, if verb == delete_all { "" } else { name })
     })
 }
 
@@ -80,7 +85,10 @@ impl Graph<'_> {
                 let pinned = self.holders.of(&on(verb, "")).names_in(namespace);
                 for name in [there.first().copied().unwrap_or(UNNAMED)].into_iter().chain(pinned) {
                     let way = Way::new(StepKind::ChangeWorkload, on(verb, name));
-                    let is_absent = self.knows_all(kind.plural) && !there.contains(name);
+                    // A snapshot leaves out a Deployment's ReplicaSets.
+                    let owns = |it: &Workload| it.kind == "Deployment" && (name == UNNAMED || it.may_own(name));
+                    let is_owned = kind.kind == "ReplicaSet" && self.estate.others.workloads_in(namespace).any(owns);
+                    let is_absent = self.knows_all(kind.plural) && !there.contains(name) && !is_owned;
                     ways.push(way.doubting(is_absent.then(|| format!("there is no such {} now", kind.kind))));
                 }
             }
@@ -114,9 +122,42 @@ impl Graph<'_> {
         ways
     }
 
+    /// A token Secret can be made under a name that a rule is pinned to, unless a Secret has that name.
+    pub(super) fn ways_to_pinned_tokens(&self, namespace: &str) -> Vec<Way> {
+        let creates = request("create", "", "secrets", namespace, "");
+        let pinned = reading_secret(namespace, ANY_SECRET).into_iter().flat_map(|any| {
+            let names = self.holders.of(&any).names_in(namespace);
+            names.into_iter().map(move |name| (name, any.verb.clone()))
+        });
+        let way = |(name, verb): (&str, String)| {
+            let read = reading_secret(namespace, name).into_iter().find(|read| read.verb == verb)?;
+            let doubt = format!("it must make a token Secret named {name}, and there may be one of that name");
+            Some(Way::new(StepKind::TokenSecret, read).needing([creates.clone()]).doubting(Some(doubt)))
+        };
+        pinned.filter_map(way).collect()
+    }
+
+    /// The ways into the pods that use a Secret. An ephemeral container of any pod can take it into its environment.
+    pub(super) fn ways_to_secret_in_pods(&self, namespace: &str, name: &str) -> Vec<Way> {
+        let all: Vec<&Workload> = self.estate.others.workloads_in(namespace).collect();
+        if all.is_empty() && self.knows_all("pods") {
+            return Vec::new();
+        }
+        let doubt = all.is_empty().then(|| unseen_pods(namespace));
+        let mut ways = self.ways_into(namespace, &all, doubt.as_ref());
+        ways.retain(|way| way.kind == StepKind::EphemeralContainer || (all.is_empty() && name != ANY_SECRET));
+        let using: Vec<&Workload> = all.into_iter().filter(|it| it.secrets.iter().any(|own| own == name)).collect();
+        if !using.is_empty() {
+            ways.splice(..0, self.ways_into(namespace, &using, None));
+        }
+        ways
+    }
+
     pub(super) fn is_absent(&self, account: &ObjectName) -> bool {
         let is_listed = account.name == "default" || self.estate.others.service_accounts.contains_key(account);
-        account.name.contains(['*', '?']) || (self.knows_all("serviceaccounts") && !is_listed)
+        account.name.contains(['*', '?'])
+            || self.actors.imagined.contains(account)
+            || (self.knows_all("serviceaccounts") && !is_listed)
     }
 
     /// The same ways for an account that may first have to be made.
@@ -128,7 +169,8 @@ impl Graph<'_> {
             |way: &Way| way.clone().needing([request("create", "", "serviceaccounts", &account.namespace, "")]);
         let waiting =
             |way: &Way| way.clone().doubting(Some(format!("no {} is known", account.describe("ServiceAccount"))));
-        ways.iter().map(making).chain(ways.iter().map(waiting)).collect()
+        let is_expected = !self.actors.imagined.contains(account);
+        ways.iter().map(making).chain(ways.iter().filter(|_| is_expected).map(waiting)).collect()
     }
 
     fn ways_into_pods(&self, account: &ObjectName, is_for_aws: bool) -> Vec<Way> {
@@ -143,12 +185,17 @@ impl Graph<'_> {
         let mounts =
             |workload: &&Workload| workload.mounts_token.or(facts.and_then(|facts| facts.mounts_token)).unwrap_or(true);
         let doubt = match () {
-            () if running.is_empty() => Some(format!("the inputs do not say which pods run in {namespace}")),
+            () if running.is_empty() => Some(unseen_pods(namespace)),
             () if is_for_aws => {
                 has_no_role.then(|| "the account names no role, so its pods may have no token for AWS".into())
             }
             () => (!running.iter().any(mounts)).then(|| "its pods do not mount its token by themselves".into()),
         };
+        self.ways_into(namespace, &running, doubt.as_ref())
+    }
+
+    /// The ways to run a command in a pod of these workloads or, with none, in any pod of the namespace.
+    fn ways_into(&self, namespace: &str, running: &[&Workload], doubt: Option<&String>) -> Vec<Way> {
         let mut ways = Vec::new();
         for (kind, verbs, resource) in [
             (StepKind::Exec, ["create", "get"], "pods/exec"),
@@ -165,13 +212,15 @@ impl Graph<'_> {
                 let any = running.first().map_or(UNNAMED.into(), |workload| workload.some_pod());
                 let pods = [any.as_str()].into_iter().chain(own);
                 ways.extend(
-                    pods.map(|pod| Way::new(kind, request(verb, "", resource, namespace, pod)).doubting(doubt.clone())),
+                    pods.map(|pod| {
+                        Way::new(kind, request(verb, "", resource, namespace, pod)).doubting(doubt.cloned())
+                    }),
                 );
             }
         }
         for verb in ["create", "get"] {
             let on = |node| {
-                Way::new(StepKind::NodeProxy, request(verb, "", "nodes/proxy", "", node)).doubting(doubt.clone())
+                Way::new(StepKind::NodeProxy, request(verb, "", "nodes/proxy", "", node)).doubting(doubt.cloned())
             };
             let pinned = self.holders.of(&on("").action).names_in("");
             ways.push(on(UNNAMED));
@@ -186,6 +235,7 @@ impl Graph<'_> {
     pub(super) fn ways_to_a_certificate(&self) -> Vec<Way> {
         let signers = ["kubernetes.io/kube-apiserver-client", "kubernetes.io/*"]
             .map(|signer| request("approve", CERTIFICATES, "signers", "", signer));
+        let doubt = self.estate.cloud.is_eks().then(|| "EKS may not sign client certificates".to_owned());
         let approve = |verb| {
             Way::new(
                 StepKind::ApproveCsr,
@@ -193,6 +243,7 @@ impl Graph<'_> {
             )
             .needing(signers.clone())
             .needing([request("create", CERTIFICATES, "certificatesigningrequests", "", "")])
+            .doubting(doubt.clone())
         };
         ["update", "patch"].map(approve).into()
     }
@@ -213,6 +264,9 @@ impl Graph<'_> {
                     .doubting(doubt.clone())
             };
             ways.extend(["patch", "update"].map(edit));
+        } else if !estate.cloud.ignores_aws_auth && estate.cloud.is_eks() {
+            // EKS reads it as soon as it is there.
+            ways.push(Way::new(StepKind::EditAwsAuth, request("create", "", "configmaps", "kube-system", "")));
         }
         for (verb, name) in
             [("create", ""), ("patch", UNNAMED), ("update", UNNAMED)].into_iter().filter(|_| is_read(Backend::Crd))
@@ -224,4 +278,8 @@ impl Graph<'_> {
         }
         ways
     }
+}
+
+fn unseen_pods(namespace: &str) -> String {
+    format!("the inputs do not say which pods run in {namespace}")
 }

@@ -96,6 +96,7 @@ impl<'e> AwsIndex<'e> {
             index.add_assumer(id, principal);
         }
         for association in &cloud.pod_identities {
+            association.through.iter().for_each(|first| _ = index.mention(first, None));
             let role = index.mention(&association.role, None);
             index.pod_identities.entry(role).or_default().push(association);
             index.given_a_role.insert(association.account.clone());

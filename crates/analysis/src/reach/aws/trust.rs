@@ -59,6 +59,13 @@ fn subjects<'s>(statement: &'s Statement, issuer: &str) -> Vec<&'s str> {
     }
 }
 
+/// The audiences that a statement names.
+fn audiences<'s>(statement: &'s Statement, issuer: &str) -> impl Iterator<Item = &'s str> {
+    let key = format!("{issuer}:aud");
+    let conditions = statement.conditions.iter().filter(move |it| it.key.eq_ignore_ascii_case(&key));
+    conditions.flat_map(|condition| &condition.values).map(String::as_str)
+}
+
 impl<'e> AwsIndex<'e> {
     /// The providers that a role trusts and that are this cluster's, each with whether that is certain.
     fn providers<'p>(&self, role: &'p Principal) -> Vec<(&'p Statement, &'p str, &'p str, bool)> {
@@ -111,18 +118,24 @@ impl<'e> AwsIndex<'e> {
                 fitting.take(if start == pattern { 1 } else { usize::MAX })
             });
             for (subject, account) in accounts.filter(|(_, account)| !is_reached(Node::Token(**account))) {
-                let context = Context::of_web_identity(issuer, subject, self.audience(actors, *account));
+                let trusting = |audience: &str| {
+                    let context = Context::of_web_identity(issuer, subject, audience);
+                    proof(trust.trusts(Asker::Federated(provider), WEB_IDENTITY, &context), &role.location)
+                };
+                // Whoever mints a token, or designs a pod, chooses the audience.
+                let chosen = |audience: &str| {
+                    let doubt = format!("it takes a token for {audience}, which its pods do not get by themselves");
+                    Some(trusting(audience)?.doubting(Certainty::Doubtful, [doubt]))
+                };
+                let found =
+                    trusting(self.audience(actors, *account)).or_else(|| audiences(statement, issuer).find_map(chosen));
                 let doubt = (!is_known).then(|| format!("{issuer} may be another cluster"));
-                links.extend(
-                    proof(trust.trusts(Asker::Federated(provider), WEB_IDENTITY, &context), &role.location).map(
-                        |proof| Link {
-                            from: Node::Token(*account),
-                            kind: StepKind::WebIdentity,
-                            action: WEB_IDENTITY.into(),
-                            proof: proof.doubting(Certainty::Doubtful, doubt),
-                        },
-                    ),
-                );
+                links.extend(found.map(|proof| Link {
+                    from: Node::Token(*account),
+                    kind: StepKind::WebIdentity,
+                    action: WEB_IDENTITY.into(),
+                    proof: proof.doubting(Certainty::Doubtful, doubt),
+                }));
             }
         }
 
@@ -201,6 +214,9 @@ impl<'e> AwsIndex<'e> {
                 .with("aws:RequestTag/kubernetes-namespace", &account.namespace)
                 .with("aws:RequestTag/kubernetes-service-account", &account.name);
             let mut all = Proof::of(Evidence::new("its Pod Identity association", Some(&association.location)));
+            let (target, unread) = (role, || ["the role's trust policy was not read".to_owned()]);
+            let first = association.through.as_ref().and_then(|arn| self.find(arn));
+            let role = first.and_then(|id| self.principals.get(id)).map_or(target, |first| &**first);
             match &role.trust {
                 Some(trust) => {
                     let [assumes, tags] = [ASSUME_ROLE, "sts:TagSession"]
@@ -211,14 +227,20 @@ impl<'e> AwsIndex<'e> {
                         .then(|| "its trust policy does not allow sts:TagSession".to_owned());
                     all = all.and(proof(assumes, &role.location)?).doubting(Certainty::Doubtful, lacks_tags);
                 }
-                None => all = all.doubting(Certainty::Doubtful, ["the role's trust policy was not read".to_owned()]),
+                None => all = all.doubting(Certainty::Doubtful, unread()),
             }
+            all = match (first, &target.trust) {
+                (Some(first), Some(trust)) => all.and(self.assuming(first, target, trust)?.proof),
+                (Some(_), None) => all.doubting(Certainty::Doubtful, unread()),
+                (None, _) => all,
+            };
+            let narrowed = association.is_narrowed.then(|| "the association's policy may not allow it".to_owned());
             let from = Node::Token(actors.find(&Subject::ServiceAccount(account.clone()))?);
             Some(Link {
                 from,
                 kind: StepKind::PodIdentity,
                 action: "get the role from EKS Pod Identity".into(),
-                proof: all,
+                proof: all.doubting(Certainty::Doubtful, narrowed),
             })
         };
         self.pod_identities.get(&id).into_iter().flatten().filter_map(link).collect()
