@@ -41,6 +41,8 @@ pub enum Error {
     MfaCode(String),
     #[error("cannot {action}: AWS answered {code}: {message}")]
     Refused { action: String, code: String, message: String },
+    #[error("cannot {action}: the endpoint does not offer that (status {status})")]
+    NotOffered { action: String, status: u16 },
     #[error("cannot {action}")]
     Call { action: String, source: Cause },
     #[error("the EKS cluster {name:?} has no endpoint to use: its status is {status}")]
@@ -71,6 +73,11 @@ impl Error {
     /// Whether the caller lacks the right to a call.
     pub fn is_denied(&self) -> bool {
         matches!(self.code(), Some("AccessDenied" | "AccessDeniedException"))
+    }
+
+    /// Whether AWS will not answer this call, though it may answer others.
+    pub fn is_withheld(&self) -> bool {
+        self.is_denied() || matches!(self, Self::NotOffered { .. })
     }
 
     pub(crate) fn call(action: impl Into<String>, source: impl Into<Cause>) -> Self {

@@ -6,6 +6,7 @@
 
 mod cache;
 mod eks;
+mod eks_access;
 mod error;
 mod http;
 mod iam;
@@ -18,6 +19,7 @@ mod session;
 mod sign;
 
 pub use eks::Cluster;
+pub use eks_access::EksAccess;
 pub use error::Error;
 pub use http::holds_certificates;
 pub use iam::Iam;

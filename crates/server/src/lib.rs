@@ -9,6 +9,7 @@ pub mod aws_iam;
 mod causes;
 pub mod cluster;
 mod config;
+mod context_names;
 mod credentials;
 mod decider;
 mod gateway;

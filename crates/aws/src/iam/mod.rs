@@ -1,5 +1,6 @@
 //! Calls to IAM, through one client.
 
+mod details;
 mod read;
 mod retry;
 mod write;
@@ -10,6 +11,8 @@ use aws_config::retry::RetryConfig;
 use aws_credential_types::provider::error::CredentialsError;
 use aws_credential_types::provider::{ProvideCredentials, future};
 use aws_sdk_iam::Client;
+pub(crate) use read::all_pages;
+pub(crate) use retry::call;
 
 use crate::{Error, Session};
 

@@ -101,7 +101,7 @@ impl Iam {
 }
 
 /// The SDK's paginators would take a page that promises more, but does not say where, for the last.
-async fn all_pages<T>(
+pub(crate) async fn all_pages<T>(
     action: &str,
     page: impl AsyncFn(Option<String>) -> Result<Page<T>, Error>,
 ) -> Result<Vec<T>, Error> {

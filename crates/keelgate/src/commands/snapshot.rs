@@ -1,8 +1,11 @@
 //! `keelgate snapshot`
 
+mod aws;
+
 use std::io::Write;
 use std::path::PathBuf;
 
+use aws::AwsArguments;
 use keelgate_access::Unlisted;
 use keelgate_analysis::snapshot::Extent;
 use keelgate_files::Readers;
@@ -25,10 +28,14 @@ pub(crate) struct Arguments {
 
     #[command(flatten)]
     cluster: ClusterArguments,
+
+    #[command(flatten)]
+    aws: AwsArguments,
 }
 
 pub(crate) fn run(arguments: &Arguments) -> Result<Exit, Error> {
-    let snapshot = arguments.cluster.take_snapshot(Extent::Everything)?;
+    let mut snapshot = arguments.cluster.take_snapshot(Extent::Everything)?;
+    arguments.aws.read(&arguments.cluster.choice())?.into_iter().for_each(|reply| snapshot.add_reply(reply));
     for Unlisted { resource, reason } in &snapshot.unlisted {
         output::warning(format_args!("{resource} could not be listed, which the snapshot records: {reason}"));
     }

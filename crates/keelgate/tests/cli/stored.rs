@@ -46,6 +46,28 @@ fn a_v1_access_test_and_snapshot() {
     assert!(desk.run("keelgate lint -f stored").stdout.contains("[tiller] Deployment kube-system/tiller-deploy"));
 }
 
+#[test]
+fn a_v1_snapshot_with_aws() {
+    let desk = Desk::new();
+    desk.0.write("snapshot.json", fixture("v1/snapshot-aws.json"));
+    let (logs, iam) = ("s3://logs/acme/", "arn:aws:iam::123456789012");
+    for (target, source, code) in [
+        (logs, format!("{iam}:role/ci"), 0),
+        (logs, format!("{iam}:user/member"), 0),
+        (logs, format!("{iam}:user/tagged"), 0),
+        (logs, format!("{iam}:user/denied"), 1),
+        (logs, format!("{iam}:role/bounded"), 1),
+        (logs, "serviceaccount:acme/web".into(), 0),
+        (logs, "serviceaccount:acme/far".into(), 0),
+        ("secret:acme/db", "sam".into(), 0),
+        ("secret:acme/other", "sam".into(), 1),
+    ] {
+        let finished = desk.run(&format!("keelgate reach --to {target} --from {source} -f snapshot.json"));
+        assert_eq!(finished.code, Some(code), "{source}: {finished:?}");
+        assert!(finished.stderr.contains("lacks some Pod Identity associations"), "{finished:?}");
+    }
+}
+
 /// These stand in users' accounts and clusters. With other names or marks, a release would disown them all.
 #[test]
 fn a_v1_tenant_set() {
