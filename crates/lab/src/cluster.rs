@@ -7,7 +7,7 @@ use serde_json::Value;
 use crate::api::Api;
 use crate::client::{Client, Protocol};
 use crate::kubeconfig::Kubeconfig;
-use crate::pki::Ca;
+use crate::pki::{Ca, Credential};
 use crate::pods::PodStarter;
 use crate::port::Port;
 use crate::process::{Finished, Process, clean_command, program, run, wait_for};
@@ -22,6 +22,13 @@ const AUDIT_POLICY: &str = "apiVersion: audit.k8s.io/v1\nkind: Policy\nrules: [{
 const DEFAULT_NAMESPACE: &str = "/api/v1/namespaces/default";
 const CONTROLLERS: &str = "clusterrole-aggregation,serviceaccount,namespace,garbagecollector";
 const WORKLOAD_CONTROLLERS: &str = "deployment,replicaset,statefulset,job";
+const RARER_CONTROLLERS: &str = "daemonset,replicationcontroller";
+const ISSUING_FLAGS: [&str; 4] = [
+    "--controllers=serviceaccount-token,csrsigning",
+    "--service-account-private-key-file=server.key",
+    "--cluster-signing-cert-file=ca.crt",
+    "--cluster-signing-key-file=ca.key",
+];
 
 /// Describes a [`Cluster`]. Left alone, it gives `--authorization-mode=Node,RBAC`.
 #[derive(Default)]
@@ -32,6 +39,7 @@ pub struct ClusterBuilder {
     audit_log: bool,
     controller_manager: bool,
     workloads: bool,
+    issues_credentials: bool,
 }
 
 /// Running etcd and kube-apiserver, stopped on drop.
@@ -83,6 +91,11 @@ impl ClusterBuilder {
         Self { workloads: true, ..self.controller_manager() }
     }
 
+    /// Also fills token Secrets, signs approved client certificates, and runs DaemonSets and ReplicationControllers.
+    pub fn issuing_credentials(self) -> Self {
+        Self { issues_credentials: true, ..self.workloads().flag("--client-ca-file=ca.crt") }
+    }
+
     /// Starts the programs, and waits until kube-apiserver is ready.
     pub fn start(self) -> Cluster {
         let builder = self.user(ADMIN, &["system:masters"]);
@@ -93,6 +106,8 @@ impl ClusterBuilder {
         let etcd = start_etcd(&scratch, &etcd_url, &format!("http://{etcd_peer}"));
 
         write_server_keys(&scratch, &ca);
+        scratch.write("ca.crt", ca.pem());
+        scratch.write("ca.key", ca.key());
         let mut command = apiserver_command(&scratch);
         command.arg(format!("--etcd-servers={etcd_url}")).arg(format!("--secure-port={}", secure.port()));
         command.arg(format!("--service-account-issuer={url}"));
@@ -112,8 +127,7 @@ impl ClusterBuilder {
             url,
             admin,
         };
-        cluster.controller_manager =
-            builder.controller_manager.then(|| start_controller_manager(&cluster, builder.workloads));
+        cluster.controller_manager = builder.controller_manager.then(|| start_controller_manager(&cluster, &builder));
         cluster.pod_starter = builder.workloads.then(|| PodStarter::start(cluster.api(ADMIN)));
         cluster
     }
@@ -148,6 +162,16 @@ impl Cluster {
     /// The API, as a user given to the builder.
     pub fn api(&self, user: &str) -> Api {
         api(&self.url, &self.ca, user)
+    }
+
+    /// A client with this certificate, or with no login at all until it is given a token.
+    pub fn client(&self, credential: Option<&Credential>) -> Client {
+        Client::https(&self.url, &self.ca, credential, Protocol::Http1)
+    }
+
+    /// A client for a user given to the builder, to which headers can be added.
+    pub fn client_of(&self, user: &str) -> Client {
+        self.api(user).0
     }
 
     /// A kubeconfig for a user given to the builder.
@@ -260,13 +284,16 @@ fn start_etcd(scratch: &Scratch, client_url: &str, peer_url: &str) -> Process {
     etcd
 }
 
-fn start_controller_manager(cluster: &Cluster, workloads: bool) -> Process {
+fn start_controller_manager(cluster: &Cluster, builder: &ClusterBuilder) -> Process {
     let scratch = &cluster.scratch;
     let mut command = clean_command(program("kube-controller-manager"), scratch.root());
     command.arg("--kubeconfig").arg(cluster.kubeconfig(ADMIN).write(scratch, "controller-manager"));
     command.args(["--secure-port=0", "--leader-elect=false", "--kube-api-qps=500", "--kube-api-burst=500"]);
     command.arg(format!("--controllers={CONTROLLERS}"));
-    command.args(workloads.then(|| format!("--controllers={WORKLOAD_CONTROLLERS}")));
+    command.args(builder.workloads.then(|| format!("--controllers={WORKLOAD_CONTROLLERS}")));
+    if builder.issues_credentials {
+        command.args(ISSUING_FLAGS).arg(format!("--controllers={RARER_CONTROLLERS}"));
+    }
     let mut process = Process::spawn(&mut command, scratch.path("kube-controller-manager.log"));
     process
         .wait_until(|_| answers(cluster.admin.client(), &format!("{DEFAULT_NAMESPACE}/serviceaccounts/default")))

@@ -70,6 +70,10 @@ impl Ca {
         Credential { certificate, key: key.serialize_pem() }
     }
 
+    pub(crate) fn key(&self) -> String {
+        self.0.key().serialize_pem()
+    }
+
     pub(crate) fn roots(&self) -> RootCertStore {
         let mut roots = RootCertStore::empty();
         roots.add(self.0.der().clone()).expect("trust a CA");

@@ -34,6 +34,8 @@ pub struct Call {
     pub headers: HeaderMap,
     /// The body; null if it was not JSON.
     pub body: Value,
+    /// The body as it came.
+    pub text: String,
     /// How many earlier recorded calls had the same body.
     pub repeats: usize,
 }
@@ -225,7 +227,7 @@ impl Script {
     async fn answer(self: Arc<Self>, request: Request<Incoming>) -> io::Result<Response<Full<Bytes>>> {
         let (head, body) = request.into_parts();
         let body = body.collect().await.map_err(io::Error::other)?.to_bytes();
-        let call = self.record(head, serde_json::from_slice(&body).unwrap_or_default());
+        let call = self.record(head, &body);
         let admitted = self.token.as_ref().is_none_or(|token| {
             call.headers.get("authorization").is_some_and(|header| *header == format!("Bearer {token}"))
         });
@@ -256,7 +258,8 @@ impl Script {
         }
     }
 
-    fn record(&self, head: http::request::Parts, body: Value) -> Call {
+    fn record(&self, head: http::request::Parts, bytes: &[u8]) -> Call {
+        let body: Value = serde_json::from_slice(bytes).unwrap_or_default();
         let mut calls = self.calls.lock().expect("no script panicked");
         let call = Call {
             method: head.method.to_string(),
@@ -264,6 +267,7 @@ impl Script {
             headers: head.headers,
             repeats: calls.iter().filter(|earlier| earlier.body == body).count(),
             body,
+            text: String::from_utf8_lossy(bytes).into_owned(),
         };
         calls.push(call.clone());
         call

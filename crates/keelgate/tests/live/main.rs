@@ -25,6 +25,7 @@ mod kubeconfigs;
 mod oidc;
 mod platform;
 mod rbac;
+mod reach;
 mod reload;
 mod remote;
 mod replies;
