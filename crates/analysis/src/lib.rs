@@ -5,6 +5,7 @@
 pub mod access_test;
 pub mod chart;
 pub mod cloud;
+pub mod diff;
 mod estate;
 pub mod lint;
 mod logins;

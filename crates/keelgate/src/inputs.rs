@@ -1,6 +1,6 @@
 //! The flags that name a command's inputs, and reading those.
 
-use std::collections::HashSet;
+use std::collections::{BTreeSet, HashSet};
 use std::path::{Path, PathBuf};
 
 use clap::builder::NonEmptyStringValueParser;
@@ -37,6 +37,13 @@ pub(crate) struct InputArguments {
     cluster: ClusterArguments,
 }
 
+/// What is read before any file of -f.
+struct Base {
+    /// The name and text of its file.
+    chain: Option<(String, String)>,
+    cluster: Option<String>,
+}
+
 pub(crate) fn is_stdin(path: &Path) -> bool {
     path.as_os_str() == "-"
 }
@@ -59,45 +66,78 @@ impl InputArguments {
     /// The same, with more of a live cluster.
     pub(crate) fn load_to_decide(&self, extent: Extent) -> Result<&'static Estate, Error> {
         let estate = self.load_extent(extent)?;
-        for policy in estate.model.unused_policies() {
-            let message =
-                format!("Policy {:?} is never asked, because no Webhook entry of the chain has its name", policy.name);
-            output::warning(Problem::new(
-                policy.location.clone(),
-                message,
-                "add an entry of that name, or rename the Policy",
-            ));
-        }
+        unused_policies(estate).for_each(output::warning);
         Ok(estate)
     }
 
-    /// The estate lives until the process ends, which saves freeing a large one piece by piece.
+    /// Reads so much of a live cluster, and prints the warnings.
     pub(crate) fn load_extent(&self, extent: Extent) -> Result<&'static Estate, Error> {
+        let files = self.expand()?;
+        let mut inputs = self.start(&self.read_base(extent)?);
+        for path in files {
+            let (name, text) = read(&path, self.files.contains(&path))?;
+            inputs.add_file(&name, &text);
+        }
+        let estate = finish(inputs)?;
+        output::warnings(&estate.model.warnings);
+        Ok(estate)
+    }
+
+    /// Two estates, each with one side's files on top of these inputs, which are read once.
+    pub(crate) fn load_sides(&self, sides: [&Path; 2]) -> Result<[&'static Estate; 2], Error> {
+        if sides.iter().filter(|side| is_stdin(side)).count() + usize::from(self.reads_stdin()) > 1 {
+            return Err(Error::Usage("- is given twice, and stdin can be read only once".into()));
+        }
+        let (shared, [before, after]) = (self.expand()?, sides.map(keelgate_files::list));
+        let (before, after) = (before?, after?);
+        let [of_both, of_before, of_after] =
+            [&shared, &before, &after].map(|paths| paths.iter().map(|path| real(path)).collect::<BTreeSet<_>>());
+        if let Some(path) = of_before.symmetric_difference(&of_after).find(|path| of_both.contains(*path)) {
+            return Err(Error::Usage(format!(
+                "{} belongs to one side, but -f gives it to both, which would hide its changes: leave it out of -f",
+                path.display()
+            )));
+        }
+        let base = self.read_base(Extent::Everything)?;
+        let shared = shared.iter().map(|path| read(path, self.files.contains(path))).collect::<Result<Vec<_>, _>>()?;
+        let load = |files: &[PathBuf]| {
+            let (mut inputs, mut seen) = (self.start(&base), of_both.clone());
+            shared.iter().for_each(|(name, text)| inputs.add_file(name, text));
+            for path in files.iter().filter(|path| *path != Path::new("/dev/null") && seen.insert(real(path))) {
+                let (name, text) = read(path, sides.contains(&path.as_path()))?;
+                if base.chain.is_some() && text.contains("AuthorizationConfiguration") {
+                    output::warning(format_args!(
+                        "{name}: its chain is not compared, since --authorization-config is given"
+                    ));
+                }
+                inputs.add_file(&name, &text);
+            }
+            finish(inputs)
+        };
+        let estates = [load(&before)?, load(&after)?];
+        let mut warnings: Vec<Problem> =
+            estates.iter().flat_map(|it| it.model.warnings.iter().cloned().chain(unused_policies(it))).collect();
+        let mut seen = HashSet::new();
+        warnings.retain(|warning| seen.insert(warning.to_string()));
+        output::warnings(&warnings);
+        Ok(estates)
+    }
+
+    fn read_base(&self, extent: Extent) -> Result<Base, Error> {
         if self.cluster.is_given() && !self.live {
             return Err(Error::Usage("--kubeconfig and --context choose the cluster of --live: add that flag".into()));
         }
-        let (mut inputs, files) = (EstateInputs::new(&self.default_namespace), self.expand()?);
-        if let Some(path) = &self.authorization_config {
-            inputs.set_authorization_config(&path.display().to_string(), &keelgate_files::read_text(path)?);
-        }
-        if self.live {
-            inputs.add_live_cluster(&self.cluster.take_snapshot(extent)?.to_text());
-        }
-        for path in files {
-            let (name, text) = if is_stdin(&path) {
-                (STDIN_NAME.to_owned(), keelgate_files::read_stream(STDIN_NAME, std::io::stdin())?)
-            } else {
-                (path.display().to_string(), keelgate_files::read_text(&path)?)
-            };
-            // In a folder it may be a placeholder, and gets a warning.
-            if text.trim().is_empty() && self.files.contains(&path) {
-                return Err(Error::Usage(format!("{name} is empty: did the command that wrote it fail?")));
-            }
-            inputs.add_file(&name, &text);
-        }
-        let estate = inputs.finish()?;
-        output::warnings(&estate.model.warnings);
-        Ok(Box::leak(Box::new(estate)))
+        let named = |path: &Path| keelgate_files::read_text(path).map(|text| (path.display().to_string(), text));
+        let chain = self.authorization_config.as_deref().map(named).transpose()?;
+        let cluster = if self.live { Some(self.cluster.take_snapshot(extent)?.to_text()) } else { None };
+        Ok(Base { chain, cluster })
+    }
+
+    fn start(&self, base: &Base) -> EstateInputs {
+        let mut inputs = EstateInputs::new(&self.default_namespace);
+        base.chain.iter().for_each(|(name, text)| inputs.set_authorization_config(name, text));
+        base.cluster.iter().for_each(|snapshot| inputs.add_live_cluster(snapshot));
+        inputs
     }
 
     /// Every file, each once however often it is named.
@@ -108,10 +148,38 @@ impl InputArguments {
             if found.is_empty() {
                 return Err(Error::Usage(format!("{} holds no .yaml, .yml or .json file", named.display())));
             }
-            all.extend(
-                found.into_iter().filter(|path| seen.insert(path.canonicalize().unwrap_or_else(|_| path.clone()))),
-            );
+            all.extend(found.into_iter().filter(|path| seen.insert(real(path))));
         }
         Ok(all)
     }
+}
+
+fn real(path: &Path) -> PathBuf {
+    path.canonicalize().unwrap_or_else(|_| path.to_owned())
+}
+
+/// A file's name and text. An empty one in a folder may be a placeholder, and only gets a warning.
+fn read(path: &Path, is_named: bool) -> Result<(String, String), Error> {
+    let (name, text) = if is_stdin(path) {
+        (STDIN_NAME.to_owned(), keelgate_files::read_stream(STDIN_NAME, std::io::stdin())?)
+    } else {
+        (path.display().to_string(), keelgate_files::read_text(path)?)
+    };
+    if text.trim().is_empty() && is_named {
+        return Err(Error::Usage(format!("{name} is empty: did the command that wrote it fail?")));
+    }
+    Ok((name, text))
+}
+
+/// The estate lives until the process ends, which saves freeing a large one piece by piece.
+fn finish(inputs: EstateInputs) -> Result<&'static Estate, Error> {
+    Ok(Box::leak(Box::new(inputs.finish()?)))
+}
+
+fn unused_policies(estate: &Estate) -> impl Iterator<Item = Problem> {
+    estate.model.unused_policies().map(|policy| {
+        let message =
+            format!("Policy {:?} is never asked, because no Webhook entry of the chain has its name", policy.name);
+        Problem::new(policy.location.clone(), message, "add an entry of that name, or rename the Policy")
+    })
 }

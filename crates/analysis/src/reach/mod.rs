@@ -102,6 +102,16 @@ impl<'e> Graph<'e> {
         }
     }
 
+    /// Each IAM principal that logs in: as whom, with which access policies, and how surely.
+    pub(crate) fn logins(&self) -> impl Iterator<Item = (Party, &Identity, &'e [crate::cloud::AccessPolicy], Answer)> {
+        self.actors.logins.iter().filter_map(|id| {
+            let actor = self.actors.get(*id)?;
+            let login = actor.login.as_ref()?;
+            let answer = if login.doubt.is_some() { Answer::Unknown } else { Answer::Yes };
+            Some((self.aws.party(login.principal), &actor.identity, login.policies, answer))
+        })
+    }
+
     /// The best answer of some routes.
     pub fn best_of<'r>(routes: impl IntoIterator<Item = &'r Route>) -> Answer {
         routes.into_iter().map(|route| route.answer).min().unwrap_or(Answer::No)

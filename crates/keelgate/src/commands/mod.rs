@@ -6,6 +6,7 @@ pub(crate) mod can_i;
 pub(crate) mod chart;
 pub(crate) mod compat;
 pub(crate) mod deploy;
+pub(crate) mod diff;
 pub(crate) mod init;
 pub(crate) mod irsa;
 pub(crate) mod kubeconfig;

@@ -3,6 +3,7 @@
 
 mod access_tests;
 mod deciding;
+mod diff;
 mod files;
 mod lint;
 mod logins;

@@ -1,0 +1,132 @@
+//! One row of a diff.
+
+use std::fmt;
+
+use keelgate_access::Answer;
+
+use super::Attribute;
+use crate::reach::{Party, Route};
+
+/// Some access of one party, whose answer changed.
+#[derive(Debug, Clone)]
+pub struct Change {
+    /// Whose.
+    pub party: Party,
+    /// What else a caller must be or have for it to hold.
+    pub only_with: Vec<Attribute>,
+    /// What.
+    pub access: Access,
+    /// The answer before.
+    pub before: Answer,
+    /// The answer after. Both are unknown where a condition changed that cannot be settled.
+    pub after: Answer,
+    /// What decides. May be empty.
+    pub reason: String,
+    /// It is one of Kubernetes' own controllers, with one of Kubernetes' own bindings.
+    pub is_built_in: bool,
+}
+
+impl Change {
+    pub(super) fn new(party: Party, access: Access, [before, after]: [Answer; 2]) -> Self {
+        Self { party, only_with: Vec::new(), access, before, after, reason: String::new(), is_built_in: false }
+    }
+}
+
+/// What can be gained or lost.
+#[derive(Debug, Clone)]
+pub enum Access {
+    /// Requests to Kubernetes.
+    Requests(Requests),
+    /// Logging in to the cluster as this user, or with this group.
+    Login(Attribute),
+    /// What an IAM principal's own policies allow.
+    Permission(Statements),
+    /// Whom a role's trust policy lets in.
+    Trust(Statements),
+    /// Whatever this part of the chain now lets through, which probes cannot settle.
+    Condition(String),
+    /// Getting to a target, by the route of the side that has the better answer.
+    Path(String, Route),
+}
+
+/// Every combination of some patterns, in which `*` is any text.
+#[derive(Debug, Clone, Default)]
+pub struct Requests {
+    /// Never empty.
+    pub verbs: Vec<String>,
+    /// Empty for URLs, as are the next three.
+    pub api_groups: Vec<String>,
+    /// With their subresources.
+    pub resources: Vec<String>,
+    /// An empty one is a request that names no namespace.
+    pub namespaces: Vec<String>,
+    /// An empty one is a request that names no object.
+    pub names: Vec<String>,
+    /// Empty for resources.
+    pub urls: Vec<String>,
+    /// Some of what the patterns match has not changed so.
+    pub has_exceptions: bool,
+}
+
+/// Every combination of some IAM patterns.
+#[derive(Debug, Clone)]
+pub struct Statements {
+    /// Never empty.
+    pub actions: Vec<String>,
+    /// Resources or, in a trust policy, principals.
+    pub targets: Vec<String>,
+    /// May be empty.
+    pub condition: String,
+    /// Some of what the patterns match has not changed so.
+    pub has_exceptions: bool,
+}
+
+/// Such as `get, list on secrets in namespace shop`.
+impl fmt::Display for Access {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let (statements, word) = match self {
+            Self::Requests(requests) => return requests.fmt(formatter),
+            Self::Login(Attribute::User(name)) => return write!(formatter, "log in as user {name}"),
+            Self::Login(attribute) => return write!(formatter, "log in with {attribute}"),
+            Self::Condition(part) => return write!(formatter, "whatever the change to {part} lets through"),
+            Self::Path(target, _) => return write!(formatter, "reach {target}"),
+            Self::Permission(statements) => (statements, "on"),
+            Self::Trust(statements) => (statements, "by"),
+        };
+        let Statements { actions, targets, condition, has_exceptions } = statements;
+        write!(formatter, "{} {word} {}", actions.join(", "), targets.join(", "))?;
+        if !condition.is_empty() {
+            write!(formatter, " if {condition}")?;
+        }
+        formatter.write_str(if *has_exceptions { ", with exceptions" } else { "" })
+    }
+}
+
+impl fmt::Display for Requests {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Self { verbs, api_groups, resources, namespaces, names, urls, has_exceptions } = self;
+        let qualified = |group: &str, path: &str| match path.split_once('/') {
+            _ if group.is_empty() => path.to_owned(),
+            Some((resource, subresource)) => format!("{resource}.{group}/{subresource}"),
+            None => format!("{path}.{group}"),
+        };
+        let targets = api_groups.iter().flat_map(|group| resources.iter().map(move |path| qualified(group, path)));
+        let urls = urls.iter().map(|url| if url == "*" { "any URL".into() } else { url.clone() });
+        let targets: Vec<String> = targets.chain(urls).collect();
+        write!(formatter, "{} on {}", verbs.join(", "), targets.join(", "))?;
+        match names.as_slice() {
+            [] => {}
+            [any] if any == "*" => {}
+            [none] if none.is_empty() => formatter.write_str(" as a collection")?,
+            names => write!(formatter, " named {}", names.join(", "))?,
+        }
+        match namespaces.as_slice() {
+            [] => {}
+            [any] if any == "*" => formatter.write_str(" cluster-wide")?,
+            [none] if none.is_empty() => formatter.write_str(" without naming a namespace")?,
+            [one] => write!(formatter, " in namespace {one}")?,
+            several => write!(formatter, " in namespaces {}", several.join(", "))?,
+        }
+        formatter.write_str(if *has_exceptions { ", with exceptions" } else { "" })
+    }
+}
