@@ -4,7 +4,7 @@ use super::Graph;
 
 const NOT_MODELLED: [&str; 3] = [
     "AWS: service control policies (SCPs), bucket policies and other resource policies, KMS keys and session policies are not read, and changing IAM or EKS itself is no step.",
-    "Kubernetes: admission control may refuse a step. Container escapes, custom controllers and network access are no steps, and a token Secret counts only if the inputs show it.",
+    "Kubernetes: admission control may refuse a step. Container escapes, adding an admission webhook, kubelets' certificates, custom controllers and network access are no steps, and a token Secret counts only if the inputs show it.",
     "A user is tried without groups, and a group as one member with no others; only an IAM login has both. Requests are taken to go to the API server, and not through a gateway.",
 ];
 
