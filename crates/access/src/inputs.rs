@@ -34,6 +34,12 @@ pub struct Model {
 }
 
 impl Model {
+    /// What is wrong with each of [`Self::unused_policies`], after its name, and the fix.
+    pub const UNUSED_POLICY: (&str, &str) = (
+        "is never asked, because no Webhook entry of the chain has its name",
+        "add an entry of that name, or rename the Policy",
+    );
+
     /// The Policies that no entry of the chain asks.
     pub fn unused_policies(&self) -> impl Iterator<Item = &Arc<Policy>> {
         let used: HashSet<&str> =

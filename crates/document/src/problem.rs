@@ -100,9 +100,11 @@ impl fmt::Display for Problems {
     }
 }
 
-/// Escapes control characters, so that a name from an input cannot start a new line or steer a terminal.
+/// Escapes control and invisible characters, so that a name cannot start a line, steer a terminal or pass for another.
 pub fn printable(text: &str) -> Cow<'_, str> {
-    let steers = |c: char| c.is_control() || matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
+    let is_invisible =
+        |c: char| matches!(c, '\u{ad}' | '\u{61c}' | '\u{200b}'..='\u{200f}' | '\u{2060}'..='\u{2069}' | '\u{feff}');
+    let steers = |c: char| c.is_control() || is_invisible(c) || matches!(c, '\u{2028}'..='\u{202e}');
     if !text.contains(steers) {
         return Cow::Borrowed(text);
     }

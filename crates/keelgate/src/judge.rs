@@ -44,8 +44,10 @@ impl Judge {
         let engines = if arguments.call_webhooks {
             // A worker of its own notices a closed connection even while the command waits for input.
             let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(1).enable_all().build();
-            let [whole, guards, behind] = chains.map(Decider::new);
-            Engines::Calling(Box::new([whole?, guards?, behind?]), runtime.map_err(Error::Runtime)?)
+            let [whole, guards, behind] = chains;
+            let whole = Decider::new(whole)?;
+            let [guards, behind] = [guards, behind].map(|part| whole.of_part(part));
+            Engines::Calling(Box::new([whole, guards, behind]), runtime.map_err(Error::Runtime)?)
         } else {
             Engines::Offline(chains)
         };

@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 use std::path::Path;
-use std::sync::LazyLock;
+use std::sync::{Arc, LazyLock};
 use std::time::{Duration, Instant};
 
 use keelgate_access::chain::{Progress, Question, Reply};
@@ -18,7 +18,7 @@ pub struct Decider {
     chain: Chain,
     /// In the chain's order.
     metrics: Vec<AuthorizerMetrics>,
-    remotes: HashMap<String, RemoteWebhook>,
+    remotes: Arc<HashMap<String, RemoteWebhook>>,
 }
 
 fn clock() -> Duration {
@@ -50,7 +50,14 @@ impl Decider {
             }
         }
         let metrics = chain.authorizers().iter().map(|authorizer| metrics.of_authorizer(authorizer)).collect();
-        problems.or_ok(Self { chain, metrics, remotes })
+        problems.or_ok(Self { chain, metrics, remotes: Arc::new(remotes) })
+    }
+
+    /// For a chain of some of the same entries. It shares the clients, so no exec plugin runs again.
+    pub fn of_part(&self, chain: Chain) -> Self {
+        let all = Metrics::new();
+        let metrics = chain.authorizers().iter().map(|authorizer| all.of_authorizer(authorizer)).collect();
+        Self { chain, metrics, remotes: Arc::clone(&self.remotes) }
     }
 
     pub(crate) fn chain(&self) -> &Chain {

@@ -164,6 +164,12 @@ pub struct Binding {
 }
 
 impl Binding {
+    /// Whether it is one of Kubernetes' own. A cluster has its own copies of those, which only their names mark.
+    pub fn is_default(&self) -> bool {
+        let is_in_own_place = matches!(self.id.namespace.as_str(), "" | "kube-system" | "kube-public");
+        is_built_in(&self.location) || (is_in_own_place && self.id.name.starts_with("system:"))
+    }
+
     /// Whether its role counts for a request in `namespace`.
     pub fn covers(&self, namespace: &str) -> bool {
         self.id.is_cluster_wide() || self.id.namespace == namespace

@@ -23,4 +23,4 @@ pub use manifest::Manifest;
 pub use missing::{Answers, Missing};
 pub use needs::{HelmVersion, Needs, Reason, Step, UnknownKind};
 pub use right::{Right, RuleText};
-pub use role::{rbac_for_actions, rbac_yaml};
+pub use role::rbac_yaml;

@@ -2,7 +2,6 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use keelgate_access::ResourceAction;
 use keelgate_access::rbac::Subject;
 
 use super::right::Right;
@@ -10,15 +9,6 @@ use super::right::Right;
 const RBAC_GROUP: &str = "rbac.authorization.k8s.io";
 
 type Words<'a> = BTreeSet<&'a str>;
-
-/// [`rbac_yaml`] for requests that were made.
-pub fn rbac_for_actions<'a>(
-    actions: impl IntoIterator<Item = &'a ResourceAction>,
-    name: &str,
-    subject: Option<&Subject>,
-) -> String {
-    rbac_yaml(actions.into_iter().map(Right::from), name, subject)
-}
 
 /// A Role for each namespace and then a ClusterRole, all called `name`, each with a binding if there is a subject.
 /// The text depends on the set of rights alone, and is empty if that is.

@@ -122,7 +122,7 @@ fn actions_become_exact_rules_and_their_text_stays_text() {
         action("get", "pods", "shop", "a\"]\n"),
         action("list", "nodes", "", ""),
     ];
-    let text = rbac_for_actions(&actions, "ci", None);
+    let text = rbac_yaml(actions.iter().map(Right::from), "ci", None);
     let rules: Vec<&str> = text.lines().filter(|line| line.contains('[') || line.starts_with("kind")).collect();
     let expected = r#"kind: Role
 - apiGroups: [""]
@@ -137,5 +137,8 @@ kind: ClusterRole
   resources: [nodes]
   verbs: [list]"#;
     assert_eq!(rules.join("\n"), expected);
-    assert_eq!(rbac_for_actions(&actions, "ci", Some(&Subject::User("ann".into()))).matches("Binding").count(), 2);
+    assert_eq!(
+        rbac_yaml(actions.iter().map(Right::from), "ci", Some(&Subject::User("ann".into()))).matches("Binding").count(),
+        2
+    );
 }

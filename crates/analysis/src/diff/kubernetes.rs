@@ -45,8 +45,7 @@ pub(super) fn compare<'e>(
     }
     logins::paired(logins).for_each(|(party, callers)| comparison.try_login(party, &callers));
     for ((party, only_with), cells) in comparison.found {
-        let is_own =
-            party.namespace() == "kube-system" || (party.kind() == "User" && party.name().starts_with("system:kube-"));
+        let is_own = party.is_of_kubernetes();
         let cells =
             cells.into_iter().map(|((cell, answers), found)| (cell, (answers, found.has_exceptions, found.detail)));
         // Verbs, resources, names and then namespaces.

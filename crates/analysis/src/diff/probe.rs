@@ -1,7 +1,7 @@
 //! Puts one cell's request to both chains.
 
 use keelgate_access::chain::Outcome;
-use keelgate_access::rbac::{Finding, is_built_in};
+use keelgate_access::rbac::Finding;
 use keelgate_access::{Action, Answer, Decision, Identity, Request, ResourceAction, Trace, UrlAction};
 
 use super::chain::{ChainChange, Link};
@@ -83,7 +83,7 @@ impl<'e> Prober<'_, 'e> {
         let granting = if after.answer < before.answer { &after } else { &before };
         let is_default = granting.trace.steps().iter().any(|step| {
             matches!(&step.outcome, Outcome::Rbac(Finding::Allowed(grant))
-                if is_built_in(&grant.binding.location) || grant.binding.id.name.starts_with("system:"))
+                if grant.binding.is_default())
         });
         let is_stopped = |reply: &Reply| reply.answer == Answer::Unknown || reply.trace.decision() == Decision::Deny;
         let reason = match after.answer {

@@ -33,10 +33,7 @@ pub(super) fn check(model: &Model, findings: &mut Vec<Finding>) {
         }
     }
     for unused in model.unused_policies() {
-        let (message, fix) = (
-            "is never asked, because no Webhook entry of the chain has its name",
-            "add an entry of that name, or rename the Policy",
-        );
+        let (message, fix) = Model::UNUSED_POLICY;
         findings.push(policy::owner(unused).finding(POLICY_UNUSED, &unused.location, message, fix));
     }
 }

@@ -1,6 +1,6 @@
 //! What the answers leave out. It is said once, and makes no answer unknown.
 
-use super::Graph;
+use super::{Graph, Party, Target};
 
 const NOT_MODELLED: [&str; 3] = [
     "AWS: service control policies (SCPs), bucket policies and other resource policies, KMS keys and session policies are not read, and changing IAM or EKS itself is no step.",
@@ -9,6 +9,17 @@ const NOT_MODELLED: [&str; 3] = [
 ];
 
 impl Graph<'_> {
+    /// Why finding no route to a target proves nothing, if that is so.
+    pub fn is_blind_to(&self, target: &Target) -> Option<String> {
+        let principals = &self.estate.cloud.principals;
+        let is_read = |party: &Party| principals.contains_key(self.known_as(party).name());
+        match target {
+            Target::Aws(..) if principals.is_empty() => Some("the inputs hold no IAM user or role".into()),
+            Target::Party(party @ Party::Iam(_)) if !is_read(party) => Some(format!("{party} is not among the inputs")),
+            _ => None,
+        }
+    }
+
     /// What was not read, was assumed, or is not modelled.
     pub fn coverage(&self) -> Vec<String> {
         let (cloud, mut lines) = (&self.estate.cloud, Vec::new());

@@ -94,17 +94,25 @@ impl<'e> Holders<'e> {
 impl<'e> OfKind<'e> {
     /// Those who have it for every name, in every namespace.
     pub(super) fn everywhere(&self) -> &[ActorId] {
-        self.0.get("").and_then(|by_name| by_name.get("")).map_or(&[], Vec::as_slice)
+        self.list("", "")
     }
 
-    /// The others who have it for this object.
-    pub(super) fn near(&self, action: &ResourceAction) -> impl Iterator<Item = &[ActorId]> {
-        let (namespace, name) = (action.namespace.as_str(), action.name.as_str());
-        let mut keys = vec![(namespace, name), (namespace, ""), ("", name)];
-        keys.retain(|key| *key != ("", ""));
-        keys.dedup();
-        let lists: Vec<_> = keys.into_iter().filter_map(|(namespace, name)| self.0.get(namespace)?.get(name)).collect();
-        lists.into_iter().map(Vec::as_slice)
+    /// Those who have it for this one name, in every namespace.
+    pub(super) fn pinned_everywhere(&self, action: &ResourceAction) -> &[ActorId] {
+        if action.name.is_empty() { &[] } else { self.list("", &action.name) }
+    }
+
+    /// Those who have it for this object, in its namespace alone.
+    pub(super) fn near(
+        &self,
+        ResourceAction { namespace, name, .. }: &ResourceAction,
+    ) -> impl Iterator<Item = &[ActorId]> + use<'_, 'e> {
+        let lists = [self.list(namespace, ""), if name.is_empty() { &[] } else { self.list(namespace, name) }];
+        lists.into_iter().take(if namespace.is_empty() { 0 } else { 2 })
+    }
+
+    fn list(&self, namespace: &str, name: &str) -> &[ActorId] {
+        self.0.get(namespace).and_then(|by_name| by_name.get(name)).map_or(&[], Vec::as_slice)
     }
 
     /// The names that some rule for a namespace is pinned to, in order.

@@ -67,6 +67,11 @@ impl Party {
         }
     }
 
+    /// Whether it is named as Kubernetes' own controllers are.
+    pub fn is_of_kubernetes(&self) -> bool {
+        self.namespace() == "kube-system" || (self.kind() == "User" && self.name().starts_with("system:kube-"))
+    }
+
     /// Its name or ARN.
     pub fn name(&self) -> &str {
         match self {

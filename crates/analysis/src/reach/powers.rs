@@ -8,6 +8,7 @@ use keelgate_access::{Action, Decision};
 
 use super::actors::ActorId;
 use super::proof::{Certainty, Proof, open_steps, request};
+use super::ways::UNNAMED;
 use super::{Graph, StepKind};
 
 const RBAC: &str = "rbac.authorization.k8s.io";
@@ -129,26 +130,56 @@ impl<'e> Finder<'_, 'e> {
             own.bindings.values().find_map(|binding| self.escalate(&binding.role)).into_iter().collect();
         let bindings = if self.namespace.is_empty() { "clusterrolebindings" } else { "rolebindings" };
         let rbac = &self.graph.estate.model.rbac;
+        let binds_any = |resource| self.may(&["bind"], resource, self.namespace, UNNAMED).is_some();
+        let is_total = |powers: &[Power]| powers.iter().any(|power| power.rules.is_none());
         if let Some(creates) = self.may(&["create"], bindings, self.namespace, "") {
-            let named = ["cluster-admin"].into_iter().chain(own.names.iter().copied());
-            let cluster_roles = named.map(|name| ObjectName { namespace: String::new(), name: name.into() });
-            let roles = in_namespace(rbac.roles(), self.namespace, |role| &role.id).iter().map(|role| role.id.clone());
             powers.extend(self.write_and_bind(&creates));
-            for role in cluster_roles.chain(roles.filter(|role| !role.is_cluster_wide())) {
-                if powers.iter().all(|power| power.rules.is_some()) {
-                    powers.extend(self.bind(&role, &creates));
+            let named = |namespace: &str| {
+                let names = ["cluster-admin"].into_iter().chain(own.names.iter().copied());
+                names.map(|name| ObjectName { namespace: namespace.into(), name: name.into() }).collect::<Vec<_>>()
+            };
+            let local = match self.namespace {
+                "" => Vec::new(),
+                own if binds_any("roles") => {
+                    in_namespace(rbac.roles(), own, |role| &role.id).iter().map(|role| role.id.clone()).collect()
+                }
+                own => named(own),
+            };
+            for role in named("").iter().chain(&local) {
+                if !is_total(&powers) {
+                    powers.extend(self.bind(role, &creates));
                 }
             }
-        } else {
-            // Without `create`, it can add itself to a binding that is there.
-            let changes = |name: &str| self.may(&["patch", "update"], bindings, self.namespace, name);
-            let any = changes("");
-            let existing = in_namespace(rbac.bindings(), self.namespace, |binding| &binding.id).iter();
-            let mut seen = BTreeSet::new();
-            for binding in existing.take_while(|_| any.is_some() || !own.names.is_empty()) {
-                if (any.is_some() || own.names.contains(binding.id.name.as_str())) && seen.insert(&binding.role) {
-                    powers.extend(changes(&binding.id.name).and_then(|changes| self.bind(&binding.role, &changes)));
-                }
+            return powers;
+        }
+        // Without `create`, it can add itself to a binding that is there.
+        let changes = |name: &str| self.may(&["patch", "update"], bindings, self.namespace, name);
+        let of_name =
+            |name: &&str| rbac.binding(&ObjectName { namespace: self.namespace.into(), name: (*name).into() });
+        let mut existing: Vec<&Binding> = ["cluster-admin"].iter().chain(&own.names).filter_map(of_name).collect();
+        let binds_named = |name: &&str| {
+            ["clusterroles", "roles"].into_iter().any(|resource| {
+                let namespace = if resource == "roles" { self.namespace } else { "" };
+                rbac.role(&ObjectName { namespace: namespace.into(), name: (*name).into() }).is_some()
+                    && self.may(&["bind"], resource, self.namespace, name).is_some()
+            })
+        };
+        let binds_some = || {
+            binds_any("clusterroles")
+                || (!self.namespace.is_empty() && binds_any("roles"))
+                || own.names.iter().any(binds_named)
+        };
+        if changes(UNNAMED).is_some() && binds_some() {
+            existing.extend(in_namespace(rbac.bindings(), self.namespace, |binding| &binding.id));
+        }
+        let mut seen = BTreeSet::new();
+        for binding in existing {
+            if is_total(&powers) {
+                break;
+            }
+            if let Some(changes) = (!seen.contains(&binding.role)).then(|| changes(&binding.id.name)).flatten() {
+                seen.insert(&binding.role);
+                powers.extend(self.bind(&binding.role, &changes));
             }
         }
         powers

@@ -1,7 +1,7 @@
 //! Whether one actor may make one request, and what says so.
 
 use keelgate_access::chain::Outcome;
-use keelgate_access::rbac::{Finding, is_built_in};
+use keelgate_access::rbac::Finding;
 use keelgate_access::{Action, Answer, Decision, Request, ResourceAction, Trace};
 
 use super::actors::{Actor, ActorId};
@@ -127,10 +127,8 @@ fn evidence(trace: &Trace<'_>) -> Evidence {
     match &step.outcome {
         Outcome::Rbac(Finding::Allowed(grant)) => {
             let (binding, id) = (grant.binding, &grant.binding.id);
-            let is_system =
-                id.name.starts_with("system:") && matches!(id.namespace.as_str(), "" | "kube-system" | "kube-public");
             Evidence {
-                is_default: is_built_in(&binding.location) || is_system,
+                is_default: binding.is_default(),
                 ..Evidence::new(
                     format!("{} -> {}", id.describe("RoleBinding"), binding.role.name),
                     Some(&binding.location),

@@ -118,7 +118,6 @@ impl Graph<'_> {
                 Way::new(StepKind::Impersonate, request("impersonate", "", "serviceaccounts", namespace, name))
             }),
         );
-        ways.extend(self.ways_into_pods(account, is_for_aws));
         ways
     }
 
@@ -173,11 +172,15 @@ impl Graph<'_> {
         ways.iter().map(making).chain(ways.iter().filter(|_| is_expected).map(waiting)).collect()
     }
 
-    fn ways_into_pods(&self, account: &ObjectName, is_for_aws: bool) -> Vec<Way> {
+    /// Whether the inputs say which pods run in a namespace.
+    pub(super) fn sees_pods_in(&self, namespace: &str) -> bool {
+        self.knows_all("pods") || self.estate.others.workloads_in(namespace).next().is_some()
+    }
+
+    pub(super) fn ways_into_pods(&self, account: &ObjectName, is_for_aws: bool) -> Vec<Way> {
         let (others, namespace) = (&self.estate.others, account.namespace.as_str());
         let running: Vec<&Workload> = others.workloads_of(account).collect();
-        let is_unseen = !self.knows_all("pods") && others.workloads_in(namespace).next().is_none();
-        if self.is_absent(account) || (running.is_empty() && !is_unseen) {
+        if running.is_empty() && self.sees_pods_in(namespace) {
             return Vec::new();
         }
         let facts = others.service_accounts.get(account);

@@ -82,6 +82,9 @@ pub(crate) fn run(arguments: &Arguments) -> Result<Exit, Error> {
     let found: Vec<(String, Vec<Route>)> = targets.iter().map(routes_to).collect();
     let (answer, coverage) = (Graph::best_of(found.iter().flat_map(|(_, routes)| routes)), graph.coverage());
 
+    let blind = targets.iter().find_map(|target| graph.is_blind_to(target)).filter(|_| answer == Answer::No);
+    let answer = if blind.is_some() { Answer::Unknown } else { answer };
+
     let mut out = BufWriter::new(io::stdout().lock());
     if arguments.output == Format::Json {
         let sources = found
@@ -91,7 +94,10 @@ pub(crate) fn run(arguments: &Arguments) -> Result<Exit, Error> {
         output::json_line(&mut out, &Json { answer, sources, coverage: &coverage })?;
         out.flush()?;
     } else {
-        let folded = write_text(&mut out, &found, source.as_ref(), arguments.all)?;
+        let folded = match &blind {
+            Some(reason) => writeln!(out, "unknown: {}", printable(reason)).map(|()| 0)?,
+            None => write_text(&mut out, &found, source.as_ref(), arguments.all)?,
+        };
         out.flush()?;
         if folded > 0 {
             output::note(format_args!("Not shown: {folded} of Kubernetes' own controllers. --all shows them."));

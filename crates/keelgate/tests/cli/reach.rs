@@ -246,3 +246,13 @@ fn what_names_nothing_is_refused() {
         assert!(Desk::new().refusal(&format!("keelgate reach {flags}")).contains(words), "{flags}");
     }
 }
+
+#[test]
+fn what_was_not_read_is_not_taken_for_nothing() {
+    let desk = Desk::new();
+    for flags in ["--to s3://logs/a/ -f examples/platform", &format!("--to {} -f examples/reach", arn("role/cj"))] {
+        let finished = desk.run(&format!("keelgate reach {flags}"));
+        assert!(finished.code == Some(3) && finished.stdout.starts_with("unknown: "), "{finished:?}");
+    }
+    assert_eq!(desk.run("keelgate reach --to s3://other/ -f examples/reach").code, Some(1));
+}

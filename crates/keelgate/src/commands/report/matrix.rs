@@ -3,7 +3,7 @@
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
 
-use keelgate_access::rbac::{Binding, Subject, is_built_in};
+use keelgate_access::rbac::Subject;
 use keelgate_access::{Action, Answer, Model, ResourceAction};
 use keelgate_analysis::reach::Party;
 use keelgate_analysis::who_can::{self, Via, who_can};
@@ -147,13 +147,9 @@ impl<'m> Answers<'m> {
 
     /// One of Kubernetes' own controllers, with no right here but what Kubernetes gave it.
     fn is_controller(&self, subject: &Subject) -> bool {
-        let is_own = match subject {
-            Subject::ServiceAccount(id) => id.namespace == "kube-system",
-            Subject::User(name) => name.starts_with("system:kube-"),
-            Subject::Group(_) => false,
-        };
+        let is_own = Party::Subject(subject.clone()).is_of_kubernetes();
         let is_given_by_kubernetes = |via: &Via<'_>| match via {
-            Via::Binding(binding) => is_default(binding),
+            Via::Binding(binding) => binding.is_default(),
             Via::Rule(..) => false,
             Via::Authorizer(_) | Via::Bypass => true,
         };
@@ -172,12 +168,6 @@ impl<'m> Answers<'m> {
             built_in: self.is_controller(subject),
         }
     }
-}
-
-/// A cluster or a snapshot has its own copies of the default bindings, which only their names mark.
-fn is_default(Binding { id, location, .. }: &Binding) -> bool {
-    is_built_in(location)
-        || id.name.starts_with("system:") && matches!(id.namespace.as_str(), "" | "kube-system" | "kube-public")
 }
 
 fn in_words(via: &Via<'_>) -> String {

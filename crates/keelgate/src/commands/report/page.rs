@@ -55,20 +55,8 @@ fn hash(source: &str) -> String {
 
 /// Spells out the characters that would reorder a name, or let it pass for another.
 fn reveal(value: &mut Value) {
-    let is_invisible =
-        |c: char| matches!(c, '\u{ad}' | '\u{61c}' | '\u{200b}'..='\u{200f}' | '\u{2060}'..='\u{2064}' | '\u{feff}');
     match value {
-        Value::String(text) => {
-            let mut shown = String::with_capacity(text.len());
-            for character in printable(text).chars() {
-                if is_invisible(character) {
-                    shown.extend(character.escape_unicode());
-                } else {
-                    shown.push(character);
-                }
-            }
-            *text = shown;
-        }
+        Value::String(text) => *text = printable(text).into_owned(),
         Value::Array(items) => items.iter_mut().for_each(reveal),
         Value::Object(fields) => fields.values_mut().for_each(reveal),
         Value::Null | Value::Bool(_) | Value::Number(_) => {}

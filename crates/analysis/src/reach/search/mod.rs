@@ -1,18 +1,19 @@
 //! One breadth-first search, backwards from a target, that takes steps up to some [`Certainty`].
-//!
-//! Whoever has been reached leaves every list of candidates, so the work grows with the grants and not with their square.
+
+mod offers;
 
 use std::collections::{BTreeMap, HashMap, HashSet, VecDeque};
 use std::rc::Rc;
 
 use keelgate_access::chain::AuthorizerType;
-use keelgate_access::rbac::{Finding, ObjectName, Subject};
-use keelgate_access::{Action, Answer, Request, ResourceAction, groups};
+use keelgate_access::rbac::{ObjectName, Subject};
+use keelgate_access::{Action, Answer, ResourceAction, groups};
+pub(crate) use offers::spelled;
 
 use super::actors::{Actor, ActorId};
 use super::aws::{Link, PrincipalId};
 use super::proof::{Certainty, Proof, request};
-use super::ways::{ECHOING_VERBS, Need, UNNAMED, Way, reading_secret};
+use super::ways::{Need, Way, reading_secret};
 use super::{Graph, Party, Route, Step, StepKind, Target, logins};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
@@ -50,13 +51,20 @@ impl<'g, 'e> Search<'g, 'e> {
     pub(super) fn run(graph: &'g Graph<'e>, target: &Target, accepted: Certainty) -> Self {
         let actors = &graph.actors;
         let logins = || actors.logins.iter().filter_map(|id| Some((*id, actors.get(*id)?)));
-        let mut everyone: Vec<ActorId> = [groups::MASTERS, groups::AUTHENTICATED, groups::UNAUTHENTICATED]
-            .into_iter()
-            .filter_map(|name| actors.group(name))
-            .collect();
-        everyone.extend(
-            graph.asked.into_iter().chain(logins().filter(|(_, actor)| actor.identity.is_node()).map(|(id, _)| id)),
-        );
+        // Something that was not read may allow these what nothing is seen to grant.
+        let (model, mut open) = (&graph.estate.model, Vec::new());
+        if model.chain.authorizers().iter().any(|entry| entry.remote().is_some())
+            || model.cluster.iter().flatten().next().is_some()
+        {
+            open.extend(
+                [groups::AUTHENTICATED, groups::UNAUTHENTICATED].into_iter().filter_map(|name| actors.group(name)),
+            );
+        }
+        open.extend(logins().filter(|(_, actor)| actor.identity.is_node()).map(|(id, _)| id));
+        let passed_over = Some(Certainty::Speculative).filter(|guess| !open.is_empty() && *guess > accepted);
+        open.retain(|_| passed_over.is_none());
+        let mut everyone: Vec<ActorId> =
+            actors.group(groups::MASTERS).into_iter().chain(open).chain(graph.asked).collect();
         if graph.estate.model.chain.authorizers().iter().any(|entry| entry.of_type() == AuthorizerType::AlwaysAllow) {
             everyone = actors.ids().collect();
         }
@@ -65,18 +73,8 @@ impl<'g, 'e> Search<'g, 'e> {
             .map(|(id, _)| id)
             .collect();
         let (reached, order, waiting, tried, assumers) = Default::default();
-        let mut search = Self {
-            graph,
-            accepted,
-            passed_over: None,
-            reached,
-            order,
-            waiting,
-            tried,
-            everyone,
-            name_pickers,
-            assumers,
-        };
+        let mut search =
+            Self { graph, accepted, passed_over, reached, order, waiting, tried, everyone, name_pickers, assumers };
         search.start(target);
         let mut next = 0;
         while let Some(node) = search.order.get(next).copied() {
@@ -99,10 +97,8 @@ impl<'g, 'e> Search<'g, 'e> {
                 std::iter::successors(self.reached.get(node), |arrival| self.reached.get(&arrival.as_ref()?.1?));
             let path: Vec<Rc<Step>> = arrivals.flatten().map(|(step, _)| Rc::clone(step)).collect();
             let answer = path.iter().map(|step| step.answer()).max().unwrap_or(Answer::Yes);
-            let is_own = source.namespace() == "kube-system"
-                || (source.kind() == "User" && source.name().starts_with("system:kube-"));
-            let is_built_in =
-                is_own && path.first().is_some_and(|step| step.via.iter().all(|evidence| evidence.is_default));
+            let is_built_in = source.is_of_kubernetes()
+                && path.first().is_some_and(|step| step.via.iter().all(|evidence| evidence.is_default));
             routes.insert(source.clone(), Route { source, answer, path, is_built_in });
         }
     }
@@ -228,6 +224,14 @@ impl<'g, 'e> Search<'g, 'e> {
             self.tried.extend((!graph.is_absent(account)).then_some(key));
         }
         ways.extend(graph.ways_to_account(account, is_for_aws));
+        // Where no pod is known, the ways into pods are doubtful, and the same for every account.
+        let mut is_new = || {
+            graph.sees_pods_in(&account.namespace)
+                || (self.accepts(Certainty::Doubtful) && self.tried.insert((StepKind::Exec, account.namespace.clone())))
+        };
+        if !graph.is_absent(account) && is_new() {
+            ways.extend(graph.ways_into_pods(account, is_for_aws));
+        }
         let can_have_one = !is_for_aws && !graph.is_absent(account);
         if can_have_one && self.tried.insert((StepKind::TokenSecret, account.namespace.clone())) {
             ways.extend(graph.ways_to_pinned_tokens(&account.namespace));
@@ -252,115 +256,22 @@ impl<'g, 'e> Search<'g, 'e> {
             let doubt = || ["whoever assumes the role must be free to name the session".to_owned()];
             let proof = || Proof::of(login.evidence.clone()).doubting(Certainty::Doubtful, doubt());
             let from = Node::Principal(login.principal);
+            if fits {
+                self.arrive(
+                    from,
+                    StepKind::Login,
+                    "log in under a session name of its choice".into(),
+                    proof(),
+                    Some(to),
+                );
+            }
             !self.reached.contains_key(&from)
-                && !(fits
-                    && self.arrive(
-                        from,
-                        StepKind::Login,
-                        "log in under a session name of its choice".into(),
-                        proof(),
-                        Some(to),
-                    ))
         });
         self.name_pickers = pickers;
     }
 
     fn follow(&mut self, links: Vec<Link>, to: Option<Node>) {
         links.into_iter().for_each(|link| _ = self.arrive(link.from, link.kind, link.action, link.proof, to));
-    }
-
-    /// Tries a way for everyone who might be able to take it.
-    fn offer(&mut self, way: &Way, to: Option<Node>) {
-        if way.doubt.is_some() && !self.accepts(Certainty::Doubtful) {
-            return;
-        }
-        let (graph, action) = (self.graph, Action::Resource(way.action.clone()));
-        let mut attempt = |search: &mut Self, id| search.attempt(id, way, &action, to);
-
-        let mut everyone = std::mem::take(&mut self.everyone);
-        everyone.retain(|id| !attempt(self, *id));
-        self.everyone = everyone;
-        let masters = graph.actors.group(groups::MASTERS).and_then(|id| graph.actors.get(id));
-        masters.into_iter().for_each(|masters| self.sift(&masters.members, None, &mut attempt));
-        for (_, taken_in) in graph
-            .actors
-            .allow_rules
-            .iter()
-            .filter(|(rule, _)| rule.concerns(&action, graph.estate.model.chain.resources()))
-        {
-            self.sift(taken_in, None, &mut attempt);
-        }
-
-        let holders = graph.holders.of(&way.action);
-        let is_hopeless = |id| !way.also.is_empty() && !way.also.iter().all(|need| graph.has_everywhere(id, need));
-        self.sift_with_members(holders.everywhere(), way.kind, &mut |search, id| {
-            attempt(search, id) || is_hopeless(id)
-        });
-        let needed =
-            way.also.iter().flat_map(|need| if let Need::AnyOf(actions) = need { actions.as_slice() } else { &[] });
-        for action in [&way.action].into_iter().chain(needed) {
-            for near in graph.holders.of(action).near(action) {
-                self.sift(near, None, &mut |search, id| {
-                    let members = graph.actors.get(id).map_or(&[][..], |actor| &actor.members);
-                    search.sift(members, None, &mut attempt);
-                    attempt(search, id) && search.waiting.get(&(members.as_ptr(), None)).is_none_or(Vec::is_empty)
-                });
-            }
-        }
-        if self.accepted == Certainty::Speculative
-            && graph.actors.group(groups::AUTHENTICATED).and_then(|id| graph.may_as_it_is(id, &action)).is_some()
-        {
-            self.sift(&graph.actors.logins, None, &mut attempt);
-        }
-    }
-
-    /// Goes through what is left of a list, and drops each candidate that `is_done` with.
-    fn sift(&mut self, list: &[ActorId], kind: Option<StepKind>, is_done: &mut dyn FnMut(&mut Self, ActorId) -> bool) {
-        if list.is_empty() {
-            return;
-        }
-        let key = (list.as_ptr(), kind);
-        let mut left = self.waiting.remove(&key).unwrap_or_else(|| list.to_vec());
-        left.retain(|id| !is_done(self, *id));
-        self.waiting.insert(key, left);
-    }
-
-    /// The same for a list that is tried again and again, and so is worth keeping for each kind of step.
-    fn sift_with_members(
-        &mut self,
-        list: &[ActorId],
-        kind: StepKind,
-        is_done: &mut dyn FnMut(&mut Self, ActorId) -> bool,
-    ) {
-        let actors = &self.graph.actors;
-        self.waiting.entry((list.as_ptr(), Some(kind))).or_insert_with(|| {
-            let mut seen = HashSet::new();
-            let subjects: Vec<ActorId> = list.iter().copied().filter(|id| seen.insert(*id)).collect();
-            let members = subjects.iter().filter_map(|id| actors.get(*id)).flat_map(|actor| &actor.members);
-            subjects.iter().copied().chain(members.copied().filter(|id| seen.insert(*id))).collect()
-        });
-        self.sift(list, Some(kind), is_done);
-    }
-
-    /// Whether the actor is reached, now or from before.
-    fn attempt(&mut self, id: ActorId, way: &Way, action: &Action, to: Option<Node>) -> bool {
-        if self.reached.contains_key(&Node::Actor(id)) {
-            return true;
-        }
-        let Some(proof) = self
-            .graph
-            .may(id, action)
-            .and_then(|proof| way.also.iter().try_fold(proof, |all, need| Some(all.and(self.graph.meets(id, need)?))))
-        else {
-            return false;
-        };
-        let requests: Vec<String> =
-            proof.via.iter().filter_map(|it| it.request.as_ref()).filter(|it| *it != action).map(spelled).collect();
-        let (kind, text) = match &proof.first {
-            Some((kind, first)) => (*kind, format!("{first}, and then {}", spelled(action))),
-            None => (way.kind, [spelled(action)].into_iter().chain(requests).collect::<Vec<_>>().join(", and ")),
-        };
-        self.arrive(Node::Actor(id), kind, text, proof.doubting(Certainty::Doubtful, way.doubt.clone()), to)
     }
 
     fn accepts(&mut self, certainty: Certainty) -> bool {
@@ -384,59 +295,5 @@ impl<'g, 'e> Search<'g, 'e> {
             self.order.push(from);
         }
         self.reached.contains_key(&from)
-    }
-}
-
-/// Without a name that only stands for any.
-pub(crate) fn spelled(action: &Action) -> String {
-    let text = match action {
-        Action::Resource(it) if it.verb == "*" && it.resource == "*" && it.namespace.is_empty() => "do anything".into(),
-        Action::Resource(it) if it.name == UNNAMED => {
-            Action::Resource(ResourceAction { name: String::new(), ..it.clone() }).to_string()
-        }
-        _ => action.to_string(),
-    };
-    let echoes =
-        matches!(action, Action::Resource(it) if it.resource == "secrets" && ECHOING_VERBS.contains(&&*it.verb));
-    if echoes { format!("{text} (the reply holds the Secret)") } else { text }
-}
-
-impl Graph<'_> {
-    fn meets(&self, id: ActorId, need: &Need) -> Option<Proof> {
-        let ask = |action: ResourceAction| self.may(id, &Action::Resource(action));
-        if let Need::AnyOf(actions) = need {
-            return Proof::best(actions.iter().cloned().map(ask));
-        }
-        let grants = self
-            .estate
-            .model
-            .rbac
-            .grants_to(&self.actors.get(id)?.identity)
-            .filter(|grant| grant.rule.has_verb("impersonate"));
-        let granted = grants.flat_map(|grant| {
-            // The server takes such a user for a service account, and asks for that right.
-            let plain = grant.rule.resource_names.iter().find(|name| !name.starts_with("system:serviceaccount:"));
-            let name = plain.map_or("default", String::as_str);
-            let namespace = Some(grant.binding.id.namespace.as_str()).filter(|it| !it.is_empty()).unwrap_or("default");
-            [
-                request("impersonate", "", "users", "", name),
-                request("impersonate", "", "serviceaccounts", namespace, name),
-            ]
-        });
-        Proof::best([request("impersonate", "", "users", "", UNNAMED)].into_iter().chain(granted).map(ask))
-    }
-
-    /// False for an actor that can meet the need only where a binding of that namespace helps, and so is tried there.
-    fn has_everywhere(&self, id: ActorId, need: &Need) -> bool {
-        let (Need::AnyOf(actions), Some(actor)) = (need, self.actors.get(id)) else {
-            return self.meets(id, need).is_some();
-        };
-        actions.iter().any(|action| {
-            let namespace = if action.namespace.is_empty() { "" } else { UNNAMED };
-            let action = Action::Resource(ResourceAction { namespace: namespace.into(), ..action.clone() });
-            let request = Request { identity: actor.identity.clone(), action };
-            matches!(self.estate.model.rbac.decide(&request), Finding::Allowed(_))
-                || self.may(id, &request.action).is_some()
-        })
     }
 }
