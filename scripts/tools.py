@@ -9,6 +9,9 @@ from rattler import VirtualPackage, install, solve
 
 GROUPS: dict[str, list[str]] = {
     "lab": ["kubernetes-server==1.34.3", "kubernetes-client==1.34.3", "etcd==3.4.16"],
+    # KEELGATE_KUBERNETES puts one of these in place of the lab's Kubernetes.
+    "kubernetes-1.32": ["kubernetes-server==1.32.3", "kubernetes-client==1.32.3"],
+    "kubernetes-1.33": ["kubernetes-server==1.33.4", "kubernetes-client==1.33.4"],
     "aws": [
         "awscli==2.36.47",
         "aws-iam-authenticator==1.11.5",
@@ -21,6 +24,7 @@ GROUPS: dict[str, list[str]] = {
     "helm3": ["kubernetes-helm==3.19.0"],
     "helm4": ["kubernetes-helm==4.2.0"],
     "lint": ["shellcheck==0.11.0"],
+    "audit": ["cargo-deny==0.19.0", "actionlint==1.7.12"],
     "bench": ["opa==1.17.0", "nginx==1.31.1", "wrk==4.2.0", "time==1.10", "kubernetes-client==1.34.3"],
 }
 

@@ -137,7 +137,7 @@ def run(bench: Bench) -> list[Row]:
     cpu, p99 = median(ours.cpu_microseconds), median(ours.p99_microseconds)
     return [
         Row("gateway: CPU per request", cpu, "µs", (proxy.name, median(proxy.cpu_microseconds)), "ratio at most 0.4"),
-        Row("gateway: CPU per request", cpu, "µs", ("nginx as a proxy", median(nginx.cpu_microseconds))),
+        Row("gateway: CPU per request", cpu, "µs", ("nginx as a proxy", median(nginx.cpu_microseconds)), "aim 1"),
         Row("gateway: p99, 8 busy connections", p99, "µs", (proxy.name, median(proxy.p99_microseconds))),
         Row(f"gateway: peak RSS with {watches:,} idle watches", memory, "MiB", aim="under 300 MiB"),
     ]

@@ -1,11 +1,12 @@
-"""What one RBAC decision of `keelgate review` costs as the cluster grows a hundredfold."""
+"""What one RBAC decision of `keelgate review` costs beside kube-apiserver's, and as the cluster grows a hundredfold."""
 
 import json
+import subprocess
 from collections import Counter
 
-from benchmarks.harness import Bench, Row
+from benchmarks.harness import Bench, Row, Server
 
-SMALL, LARGE = 1_000, 100_000
+SMALL, MIDDLE, LARGE = 1_000, 10_000, 100_000
 SEED = 1
 
 
@@ -31,7 +32,29 @@ def microseconds_per_request(bench: Bench, bindings: int) -> float:
     return (min(total) - min(loading)) / answers.total() * 1e6
 
 
+def apiserver_microseconds_per_request(bench: Bench, bindings: int) -> float:
+    """The same state and requests through kube-apiserver's review API, which also pays for HTTPS."""
+    requests = 200 if bench.quick else 1000
+    command = (bench.lab, "review-server", str(bindings), str(requests), str(SEED))
+    environment = bench.environment | {"KEELGATE_TOOLS": str(bench.tools.parent)}
+    with subprocess.Popen(command, env=environment, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as lab:
+        if lab.stdin is None or lab.stdout is None:
+            raise SystemExit("the lab has no pipes")
+        server, seconds = Server(int(lab.stdout.readline()), 0), []
+        for _ in range(bench.rounds):
+            before = server.cpu_seconds()
+            print(file=lab.stdin, flush=True)
+            if not 0 < (allowed := int(lab.stdout.readline())) < requests:
+                raise SystemExit(f"expected both answers from kube-apiserver: it allowed {allowed} of {requests}")
+            seconds.append(server.cpu_seconds() - before)
+    return min(seconds) / requests * 1e6
+
+
 def run(bench: Bench) -> list[Row]:
-    small, large = (microseconds_per_request(bench, bindings) for bindings in (SMALL, LARGE))
-    measure = f"review: CPU per request at {LARGE:,} bindings"
-    return [Row(measure, large, "µs", (f"at {SMALL:,}", small), "ratio at most 2")]
+    small, middle, large = (microseconds_per_request(bench, bindings) for bindings in (SMALL, MIDDLE, LARGE))
+    server = ("kube-apiserver", apiserver_microseconds_per_request(bench, MIDDLE))
+    measure = "review: CPU per request at {:,} bindings".format
+    return [
+        Row(measure(MIDDLE), middle, "µs", server, "ratio at most 0.005, aim 0.002"),
+        Row(measure(LARGE), large, "µs", (f"at {SMALL:,}", small), "ratio at most 2, aim 1"),
+    ]

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from benchmarks.harness import Bench, Row
 
+IDLE: list[str | Path] = ["/bin/true"]
 KEYS = {"AWS_ACCESS_KEY_ID": "testing", "AWS_SECRET_ACCESS_KEY": "testing", "AWS_REGION": "eu-west-1"}
 
 
@@ -20,7 +21,7 @@ def milliseconds(bench: Bench, command: list[str | Path]) -> float:
     started = time.perf_counter()
     _, status = os.waitpid(os.posix_spawn(command[0], tuple(command), environment, file_actions=[redirect]), 0)
     elapsed = time.perf_counter() - started
-    if status or not json.loads(output.read_text())["status"]["token"].startswith("k8s-aws-v1."):
+    if status or (command != IDLE and not json.loads(output.read_text())["status"]["token"].startswith("k8s-aws-v1.")):
         raise SystemExit(f"{command[0]} printed no token")
     return elapsed * 1000
 
@@ -39,8 +40,10 @@ def run(bench: Bench) -> list[Row]:
         our_times += [milliseconds(bench, ours) for _ in range(20)]
         their_times += [milliseconds(bench, theirs) for _ in range(2)]
     our_time, their_time = statistics.median(our_times), statistics.median(their_times)
+    idle_time = statistics.median(milliseconds(bench, IDLE) for _ in our_times)
     name = "aws eks get-token"
     return [
         Row("token: start to exit, median", our_time, "ms", (name, their_time), "ratio at most 0.01"),
+        Row("token: start to exit, median", our_time, "ms", ("/bin/true", idle_time), "aim 3"),
         Row("token: peak RSS", our_memory, "MiB", (name, their_memory), "under 15 MiB"),
     ]

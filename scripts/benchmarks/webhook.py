@@ -129,7 +129,7 @@ def run(bench: Bench) -> list[Row]:
     cpu, p99 = median(ours.cpu_microseconds), median(ours.p99_microseconds)
     return [
         Row("webhook: CPU per decision", cpu, "µs", ("OPA", median(opa.cpu_microseconds)), "ratio at most 0.2"),
-        Row("webhook: CPU per decision", cpu, "µs", ("nginx, fixed reply", median(nginx.cpu_microseconds))),
+        Row("webhook: CPU per decision", cpu, "µs", ("nginx, fixed reply", median(nginx.cpu_microseconds)), "aim 1.3"),
         Row(f"webhook: p99, {CONNECTIONS} busy connections", p99, "µs", ("OPA", median(opa.p99_microseconds))),
         Row("webhook: peak RSS", our_memory, "MiB", ("OPA", opa_memory), "under 30 MiB"),
     ]

@@ -8,7 +8,8 @@ use std::path::Path;
 use keelgate_lab::generate::{RbacState, list};
 use keelgate_lab::{ADMIN, Cluster, Moto, Scratch, builtins};
 
-const USAGE: &str = "usage: lab builtins FOLDER | lab make-cluster FOLDER BINDINGS REQUESTS SEED | lab irsa-servers";
+const USAGE: &str = "usage: lab builtins FOLDER | lab make-cluster FOLDER BINDINGS REQUESTS SEED | lab irsa-servers \
+    | lab review-server BINDINGS REQUESTS SEED";
 
 fn main() -> Result<(), Box<dyn Error>> {
     let arguments: Vec<_> = std::env::args().skip(1).collect();
@@ -16,6 +17,9 @@ fn main() -> Result<(), Box<dyn Error>> {
         ["builtins", folder] => write_builtins(Path::new(folder)),
         ["make-cluster", folder, bindings, requests, seed] => {
             write_cluster(Path::new(folder), RbacState::new(seed.parse()?, bindings.parse()?), requests.parse()?)
+        }
+        ["review-server", bindings, requests, seed] => {
+            run_review_server(RbacState::new(seed.parse()?, bindings.parse()?), requests.parse()?)
         }
         ["irsa-servers"] => run_irsa_servers(),
         _ => Err(USAGE.into()),
@@ -27,6 +31,20 @@ fn run_irsa_servers() -> Result<(), Box<dyn Error>> {
     let (moto, cluster, scratch) = (Moto::start(), Cluster::builder().start(), Scratch::default());
     println!("{}\n{}", moto.origin(), cluster.kubeconfig(ADMIN).write(&scratch, "kubeconfig").display());
     std::io::read_to_string(std::io::stdin())?;
+    Ok(())
+}
+
+/// Loads the state into kube-apiserver, and prints its process ID. Then, for each line of stdin, has it answer that
+/// many further reviews, and prints how many of them it allowed.
+fn run_review_server(mut state: RbacState, requests: usize) -> Result<(), Box<dyn Error>> {
+    let cluster = Cluster::builder().start();
+    cluster.admin().create_all(&state.objects);
+    cluster.admin().await_rbac();
+    println!("{}", cluster.process_id());
+    for _ in std::io::stdin().lines().map_while(Result::ok) {
+        let statuses = cluster.admin().review_all(&(0..requests).map(|_| state.request()).collect::<Vec<_>>());
+        println!("{}", statuses.iter().filter(|status| status.get("allowed").is_some_and(|it| it == true)).count());
+    }
     Ok(())
 }
 
