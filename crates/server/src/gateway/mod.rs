@@ -30,8 +30,8 @@ use body::ResponseBody;
 use caller::Caller;
 pub(crate) use caller::{Doorman, Logins};
 use http::header::CONNECTION;
-use http::{HeaderValue, Request, Response, StatusCode};
-use hyper::body::Incoming;
+use http::{HeaderValue, Request, Response, StatusCode, Version};
+use hyper::body::{Body as _, Incoming};
 use hyper::upgrade::OnUpgrade;
 use hyper_util::rt::TokioIo;
 use inbound::Inbound;
@@ -68,13 +68,19 @@ impl Handler for Arc<Gateway> {
 
     async fn handle(&self, request: Request<Incoming>) -> Response<ResponseBody> {
         let mut record = Record::begin(self, &request);
+        let has_http1_body = request.version() < Version::HTTP_2 && !request.body().is_end_stream();
         let (mut response, lease) = self.pass(request, &mut record).await.unwrap_or_else(|refusal| {
             record.refused(&refusal);
             let refusal = if self.confiner.is_some() { refusal.with_cause() } else { refusal };
             if let (Some(confiner), Some(request)) = (&self.confiner, record.request()) {
                 confiner.usage().note_failure(request, &refusal);
             }
-            (refusal.into_response(record.request()).map(ResponseBody::from), None)
+            let mut response = refusal.into_response(record.request()).map(ResponseBody::from);
+            if has_http1_body {
+                // An unread body ends the connection, and a client that is not told loses its next request on it.
+                response.headers_mut().insert(CONNECTION, HeaderValue::from_static("close"));
+            }
+            (response, None)
         });
         record.answered(&mut response);
         match lease {

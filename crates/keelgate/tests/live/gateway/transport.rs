@@ -134,3 +134,13 @@ fn a_get_is_sent_again_if_its_idle_connection_was_dropped_and_a_write_is_not() {
         assert!(client.read_until(END_OF_HEAD).starts_with(if is_repeated { "HTTP/1.1 200" } else { "HTTP/1.1 502" }));
     }
 }
+
+#[test]
+fn a_refusal_that_leaves_a_body_unread_says_that_the_connection_ends() {
+    let (gateway, _upstream) = start();
+    for (length, ends) in [(0, false), (99, true)] {
+        let mut client = gateway.open("PUT /api/v1/nodes/a", "not-a-token", &format!("Content-Length: {length}\r\n"));
+        let head = client.read_until(END_OF_HEAD);
+        assert!(head.starts_with("HTTP/1.1 401") && head.contains("connection: close") == ends, "{head}");
+    }
+}
