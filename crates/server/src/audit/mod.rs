@@ -48,7 +48,7 @@ impl AuditLog {
 impl AuditWriter {
     pub(crate) fn start(target: AuditTarget, lost: Counter) -> io::Result<Self> {
         let (queue, messages) = sync_channel(MOST_QUEUED);
-        let output = Output { file: open(&target)?, target, lost: lost.clone(), failing: false };
+        let output = Output { file: open(&target)?, target, lost: lost.clone(), failing: false, is_mid_line: false };
         let thread = std::thread::Builder::new().name("audit".into()).spawn(move || output.run(&messages))?;
         Ok(Self { log: AuditLog { queue, lost }, thread })
     }
@@ -77,6 +77,8 @@ struct Output {
     file: Box<dyn Write + Send>,
     lost: Counter,
     failing: bool,
+    /// A failed write left half a line, which must not swallow the next one.
+    is_mid_line: bool,
 }
 
 impl Output {
@@ -103,18 +105,74 @@ impl Output {
         if lines.is_empty() {
             return;
         }
-        // A failed write may have left half a line, which must not swallow the next one.
-        let start: &[u8] = if self.failing { b"\n" } else { b"" };
-        let result = self.file.write_all(&[start, &lines.join(&b'\n'), b"\n"].concat());
+        let start: &[u8] = if self.is_mid_line { b"\n" } else { b"" };
+        let text = [start, &lines.join(&b'\n'), b"\n"].concat();
+        let mut unwritten = text.as_slice();
+        let result = write_from(&mut self.file, &mut unwritten);
         match (&result, self.failing) {
             (Err(error), false) => tracing::error!(%error, "cannot write the audit log, so events are being lost"),
             (Ok(()), true) => tracing::info!("the audit log is being written again"),
             _ => {}
         }
         self.failing = result.is_err();
-        if self.failing {
-            self.lost.inc_by(lines.len() as u64);
+        if let Some(last_written) = text.iter().rev().nth(unwritten.len()) {
+            self.is_mid_line = *last_written != b'\n';
         }
+        self.lost.inc_by(unwritten.iter().filter(|byte| **byte == b'\n').take(lines.len()).count() as u64);
         lines.clear();
+    }
+}
+
+/// Like `write_all`, but leaves in `text` what was not written.
+fn write_from(file: &mut impl Write, text: &mut &[u8]) -> io::Result<()> {
+    while !text.is_empty() {
+        match file.write(text) {
+            Ok(0) => return Err(io::ErrorKind::WriteZero.into()),
+            Ok(length) => *text = text.get(length..).unwrap_or_default(),
+            Err(error) if error.kind() == io::ErrorKind::Interrupted => {}
+            Err(error) => return Err(error),
+        }
+    }
+    file.flush()
+}
+
+#[cfg(test)]
+mod tests {
+    use std::sync::{Arc, Mutex};
+
+    use super::*;
+
+    /// What it holds, and its size.
+    #[derive(Clone, Default)]
+    struct Disk(Arc<Mutex<(Vec<u8>, usize)>>);
+
+    impl Write for Disk {
+        fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+            let (held, size) = &mut *self.0.lock().unwrap();
+            match bytes.len().min(*size - held.len()) {
+                0 => Err(io::ErrorKind::StorageFull.into()),
+                length => held.write(&bytes[..length]),
+            }
+        }
+
+        fn flush(&mut self) -> io::Result<()> {
+            Ok(())
+        }
+    }
+
+    #[test]
+    fn a_disk_that_fills_loses_only_what_did_not_fit_and_is_written_again_once_it_has_room() {
+        for (size, expected, lost) in
+            [(0, "five\n", 4), (4, "one\nfive\n", 3), (6, "one\ntw\nfive\n", 3), (14, "one\ntwo\nthree\nfive\n", 1)]
+        {
+            let disk = Disk::default();
+            let (target, file) = (AuditTarget::Stdout, Box::new(disk.clone()));
+            let mut output = Output { target, file, lost: Counter::default(), failing: false, is_mid_line: false };
+            for (size, batch) in [(size, "one two three"), (size, "four"), (99, "five")] {
+                disk.0.lock().unwrap().1 = size;
+                output.flush(&mut batch.split(' ').map(Vec::from).collect());
+            }
+            assert_eq!((str::from_utf8(&disk.0.lock().unwrap().0), output.lost.get()), (Ok(expected), lost));
+        }
     }
 }

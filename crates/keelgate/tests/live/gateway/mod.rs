@@ -1,6 +1,7 @@
 //! The gateway in front of a real kube-apiserver.
 
 mod clients;
+mod exhaustion;
 mod guards;
 mod identity;
 mod operation;
