@@ -1,6 +1,7 @@
 //! Reads and changes a live cluster through the user's kubeconfig.
 
 use std::io::ErrorKind;
+use std::net::IpAddr;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
@@ -63,7 +64,7 @@ pub struct Overrides {
 impl Overrides {
     /// The settings that Helm ends up with.
     pub async fn configuration(&self, choice: &ClusterChoice) -> Result<kube::Config, ClusterError> {
-        let mut config = match configuration(choice).await.map_err(ClusterError::from) {
+        let mut config = match configuration(choice, self.server.as_deref()).await.map_err(ClusterError::from) {
             Err(error) if error.is_unconfigured() && self.server.is_some() && choice.kubeconfig.is_none() => {
                 kube::Config::new(http::Uri::default())
             }
@@ -188,7 +189,7 @@ impl Cluster {
 
     /// The same, with `server` in place of the kubeconfig's URL.
     pub async fn connect_to(choice: &ClusterChoice, server: Option<&str>) -> Result<Self, ClusterError> {
-        Self::new(configuration(choice).await?, server)
+        Self::new(configuration(choice, server).await?, server)
     }
 
     /// The same, as Helm connects with these flags.
@@ -420,8 +421,9 @@ fn failure(target: &str, status: StatusCode, body: &[u8]) -> ClusterError {
     ClusterError::Status { path: path_of(target), status, message: keelgate_document::printable(message).into() }
 }
 
-async fn configuration(choice: &ClusterChoice) -> Result<kube::Config, ConnectError> {
-    let file = match (choice.kubeconfig.as_ref().map_or_else(Kubeconfig::read, Kubeconfig::read_from), choice) {
+/// `server` takes the place of the kubeconfig's URL, also in the choice of a proxy.
+async fn configuration(choice: &ClusterChoice, server: Option<&str>) -> Result<kube::Config, ConnectError> {
+    let mut file = match (choice.kubeconfig.as_ref().map_or_else(Kubeconfig::read, Kubeconfig::read_from), choice) {
         (Err(KubeconfigError::ReadConfig(error, path)), ClusterChoice { kubeconfig: None, context: None })
             if error.kind() == ErrorKind::NotFound && std::env::var_os("KUBECONFIG").is_none() =>
         {
@@ -429,8 +431,34 @@ async fn configuration(choice: &ClusterChoice) -> Result<kube::Config, ConnectEr
         }
         (file, _) => file?,
     };
+    let mut has_own_proxy = false;
+    if let Some(cluster) = chosen_cluster(&mut file, choice) {
+        has_own_proxy = cluster.proxy_url.as_ref().is_some_and(|url| !url.is_empty());
+        if let Some(server) = server {
+            cluster.server = Some(server_url(server)?.to_string());
+        }
+    }
     let options = KubeConfigOptions { context: choice.context.clone(), ..KubeConfigOptions::default() };
-    Ok(kube::Config::from_custom_kubeconfig(file, &options).await?)
+    let mut config = kube::Config::from_custom_kubeconfig(file, &options).await?;
+    if !has_own_proxy {
+        config.proxy_url = config.proxy_url.take().and_then(|proxy| ambient_proxy(proxy, &config.cluster_url));
+    }
+    Ok(config)
+}
+
+fn chosen_cluster<'f>(file: &'f mut Kubeconfig, choice: &ClusterChoice) -> Option<&'f mut kube::config::Cluster> {
+    let name = choice.context.as_ref().or(file.current_context.as_ref())?;
+    let context = file.contexts.iter().find(|it| it.name == *name)?.context.as_ref()?;
+    file.clusters.iter_mut().find(|it| it.name == context.cluster)?.cluster.as_mut()
+}
+
+/// What kubectl makes of `HTTPS_PROXY`: it is never for loopback, and it needs no scheme.
+fn ambient_proxy(proxy: http::Uri, server: &http::Uri) -> Option<http::Uri> {
+    let host = server.host().unwrap_or_default().trim_matches(['[', ']']);
+    if host == "localhost" || host.parse::<IpAddr>().is_ok_and(|address| address.to_canonical().is_loopback()) {
+        return None;
+    }
+    Some(if proxy.scheme().is_some() { proxy } else { format!("http://{proxy}").parse().unwrap_or(proxy) })
 }
 
 fn client(config: kube::Config) -> Result<kube::Client, ConnectError> {
@@ -469,4 +497,18 @@ fn resources_of_group(group: &Value) -> Vec<Resource> {
     resources.sort_by(|a, b| a.name.cmp(&b.name));
     resources.dedup_by(|later, earlier| later.name == earlier.name);
     resources
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_environments_proxy_is_for_other_hosts_and_needs_no_scheme() {
+        let chosen = |server: &str| ambient_proxy("proxy.example:3128".parse().unwrap(), &server.parse().unwrap());
+        for server in ["https://localhost:6443", "https://127.0.0.2", "https://[::1]:6443"] {
+            assert_eq!(chosen(server), None, "{server}");
+        }
+        assert_eq!(chosen("https://localhost.example").unwrap(), "http://proxy.example:3128/");
+    }
 }

@@ -1,7 +1,7 @@
 //! `--live` and `snapshot`: paging, exec plugins, gaps, and what must stay out of the file.
 
 use keelgate_lab::generate::{rbac_object, user_binding};
-use keelgate_lab::{ADMIN, Cluster, Finished, Kubeconfig, Scratch, run};
+use keelgate_lab::{ADMIN, Cluster, Finished, Kubeconfig, Port, Scratch, run};
 use serde_json::{Value, json};
 
 use crate::support::cli::keelgate;
@@ -33,6 +33,7 @@ fn a_cluster_is_read_through_the_users_kubeconfig() {
     a_snapshot_has_every_page_and_no_secret(&cluster, &scratch);
     what_cannot_be_listed_is_unknown(&cluster, &scratch);
     files_preview_a_change(&cluster, &scratch);
+    only_the_kubeconfigs_own_proxy_is_used_for_loopback(&cluster, &scratch);
     exec_plugins_log_in_and_their_output_stays_private(&cluster, &scratch);
 }
 
@@ -69,6 +70,19 @@ fn what_cannot_be_listed_is_unknown(cluster: &Cluster, scratch: &Scratch) {
     let before = scratch.read("part.json");
     assert_eq!(with(&cluster.kubeconfig(ADMIN).token("wrong"), scratch, "snapshot --out part.json").code, Some(2));
     assert_eq!(scratch.read("part.json"), before);
+}
+
+fn only_the_kubeconfigs_own_proxy_is_used_for_loopback(cluster: &Cluster, scratch: &Scratch) {
+    let closed = Port::reserve();
+    let proxy = format!("http://{}", closed.address());
+    let ask = |kubeconfig: Kubeconfig| {
+        let mut command = keelgate(scratch);
+        command.env("KUBECONFIG", kubeconfig.write(scratch, "user")).env("HTTPS_PROXY", &proxy);
+        run(command.args("can-i get pods --as u1 --live".split(' ')))
+    };
+    assert_eq!(ask(cluster.kubeconfig(ADMIN)).success(), "yes\n");
+    let proxied = ask(cluster.kubeconfig(ADMIN).cluster_field("proxy-url", proxy.as_str()));
+    assert!(proxied.code == Some(2) && proxied.stderr.contains("cannot reach the cluster"), "{proxied:?}");
 }
 
 fn files_preview_a_change(cluster: &Cluster, scratch: &Scratch) {
