@@ -123,7 +123,7 @@ impl Upstream {
         let sending = self.send(method, target, headers, body);
         let mut response = if is_long_running { sending.await? } else { within_time(sending).await? };
         // A proxied pod or a kubelet may say 401 for reasons of its own.
-        if response.status() == StatusCode::UNAUTHORIZED && !may_go_further {
+        if response.status() == StatusCode::UNAUTHORIZED && (!may_go_further || Box::pin(self.is_shut_out()).await) {
             return Err(Refusal::UpstreamLogin);
         }
         let protocol =
@@ -132,6 +132,12 @@ impl Upstream {
         *headers = inbound::passed_on(std::mem::take(headers), |_| false);
         protocol.into_iter().for_each(|protocol| inbound::add_upgrade(headers, protocol));
         Ok(response)
+    }
+
+    /// Whether the cluster refuses the upstream's own login, on a path that it answers itself.
+    async fn is_shut_out(&self) -> bool {
+        let answer = within_time(self.send_own(Method::GET, "/version", JSON, None, String::new())).await;
+        answer.is_ok_and(|response| response.status() == StatusCode::UNAUTHORIZED)
     }
 
     /// Whether the caller can see an object at `path`. The gateway's own account can read nothing.

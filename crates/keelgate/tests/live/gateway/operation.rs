@@ -17,11 +17,20 @@ fn a_rotated_upstream_token_is_taken_up() {
         Gateway::start(&kubeconfig.user_field("tokenFile", json!(files.write("token", "old\n"))), unguarded());
     let client = gateway.client();
     // A 401 would send the caller off to mend a login that is sound.
-    for path in ["/api/v1/pods", "/api/v1/pods?watch=1"] {
+    let of_a_pod = ["/api/v1/namespaces/a/pods/b/log", "/api/v1/namespaces/a/pods/b/exec"];
+    for path in ["/api/v1/pods", "/api/v1/pods?watch=1"].into_iter().chain(of_a_pod) {
         assert!(refusal(&client.get(path), 502).contains("the gateway's own credentials"));
     }
     files.write("token", "new\n");
     wait_for("the new token", || (client.get("/api/v1/pods").status == 200).then_some(()));
+}
+
+#[test]
+fn a_proxied_pods_own_401_is_passed_on() {
+    let upstream = MockWebhook::builder()
+        .start(|call| Reply::raw(if call.target.ends_with("/version") { 200 } else { 401 }, "{}"));
+    let gateway = Gateway::start(&upstream.kubeconfig(), unguarded());
+    assert_eq!(gateway.client().get("/api/v1/namespaces/a/pods/b/proxy/login").status, 401);
 }
 
 #[test]
