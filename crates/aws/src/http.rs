@@ -1,7 +1,7 @@
 //! The SDK's HTTP client, built at the first request: loading root certificates takes longer than making a token.
 
 use std::path::{Path, PathBuf};
-use std::sync::OnceLock;
+use std::sync::{LazyLock, OnceLock};
 
 use aws_smithy_http_client::Connector;
 use aws_smithy_http_client::proxy::ProxyConfig;
@@ -17,6 +17,13 @@ use rustls::pki_types::CertificateDer;
 use rustls::pki_types::pem::PemObject;
 
 use crate::error::Cause;
+
+const NO_ROOTS: &str =
+    "the system has no root certificates: install them, or name a file of them in AWS_CA_BUNDLE or SSL_CERT_FILE";
+
+static SYSTEM_HAS_ROOTS: LazyLock<bool> = LazyLock::new(|| {
+    rustls_native_certs::load_native_certs().certs.into_iter().any(|root| RootCertStore::empty().add(root).is_ok())
+});
 
 pub(crate) fn client(ca_bundle: Option<PathBuf>) -> SharedHttpClient {
     http_client_fn(move |settings, _| SharedHttpConnector::new(Lazy::new(ca_bundle.clone(), settings.clone())))
@@ -38,7 +45,11 @@ impl Lazy {
         if let Some(connector) = self.connector.get() {
             return Ok(connector);
         }
-        let roots = self.ca_bundle.as_deref().map(trust_only).transpose()?.unwrap_or_default();
+        let roots = match &self.ca_bundle {
+            Some(path) => trust_only(path)?,
+            // In a debug build, the SDK panics on finding none.
+            None => TrustStore::empty().with_native_roots(*SYSTEM_HAS_ROOTS),
+        };
         let connector = Connector::builder()
             .connector_settings(self.settings.clone())
             .proxy_config(ProxyConfig::from_env())
@@ -51,6 +62,9 @@ impl Lazy {
 
 impl HttpConnector for Lazy {
     fn call(&self, request: HttpRequest) -> HttpConnectorFuture {
+        if request.uri().starts_with("https:") && self.ca_bundle.is_none() && !*SYSTEM_HAS_ROOTS {
+            return HttpConnectorFuture::ready(Err(ConnectorError::user(NO_ROOTS.into())));
+        }
         match self.connector() {
             Ok(connector) => connector.call(request),
             Err(error) => HttpConnectorFuture::ready(Err(ConnectorError::user(error))),

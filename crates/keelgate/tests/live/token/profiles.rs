@@ -90,6 +90,18 @@ fn settings_in_any_syntax_reach_the_sdk() {
 }
 
 #[test]
+fn only_https_needs_the_systems_root_certificates() {
+    let laptop = Laptop::new();
+    laptop.sts.role(ADMIN, &[]);
+    let mut command = laptop.ann(&format!("token -i prod -r {ADMIN}"));
+    command.env("SSL_CERT_FILE", laptop.home.write("no-roots.pem", ""));
+    command.env("AWS_ENDPOINT_URL_STS", laptop.sts.origin().replace("http:", "https:"));
+    refused(&mut command, 2, "the system has no root certificates");
+    command.env("AWS_ENDPOINT_URL_STS", laptop.sts.origin());
+    assert_eq!(laptop.caller(&mut command), session("admin", "keelgate"));
+}
+
+#[test]
 fn a_syntax_error_names_the_file_and_line_and_quotes_nothing() {
     let laptop = Laptop::new();
     for text in ["[default]\nhunter2\n", "\na = hunter2\n", "\n[hunter2\n", "[default]\n= hunter2\n"] {
