@@ -52,7 +52,9 @@ impl Pod {
         if is_ending || matches!(text(pod, "/status/phase"), "Succeeded" | "Failed") {
             return None;
         }
-        let is_served = |it: &Container| text(pod, SKIPPED).split(',').all(|skipped| skipped.trim() != it.name);
+        // The webhook reads a line of CSV, in which a space is part of the name.
+        let is_served =
+            |it: &Container| text(pod, SKIPPED).split(',').all(|name| name.trim_matches(['"', '\n']) != it.name);
         let containers = each(pod, "/spec/containers").chain(each(pod, "/spec/initContainers")).map(Container::read);
         let token = each(pod, "/spec/volumes").find(|volume| text(volume, "/name") == "aws-iam-token");
         let audience = token.and_then(|it| it.pointer("/projected/sources/0/serviceAccountToken/audience")?.as_str());
@@ -156,5 +158,22 @@ fn names(mut pods: Vec<&str>) -> String {
     match pods.split_at_checked(MOST_NAMED) {
         Some((first, rest)) if !rest.is_empty() => format!("{} and {} more", first.join(", "), rest.len()),
         _ => pods.join(", "),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn containers_are_skipped_as_the_webhook_skips_them() {
+        let pod = json!({
+            "metadata": {"annotations": {"eks.amazonaws.com/skip-containers": "a, b,\"c\""}},
+            "spec": {"containers": [{"name": "a"}, {"name": "b"}, {"name": "c"}]},
+        });
+        let served: Vec<String> = Pod::read(&pod).unwrap().containers.into_iter().map(|it| it.name).collect();
+        assert_eq!(served, ["b"]);
     }
 }
