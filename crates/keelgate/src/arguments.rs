@@ -17,7 +17,7 @@ pub(crate) struct ActionArguments {
     #[arg(value_name = "RESOURCE[.GROUP][/NAME] | /URL")]
     target: String,
 
-    /// Such as exec, log or scale
+    /// A subresource, such as exec, log or scale
     #[arg(long, value_name = "NAME")]
     subresource: Option<String>,
 

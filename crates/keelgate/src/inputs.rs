@@ -58,6 +58,13 @@ impl InputArguments {
         self.files.is_empty() && self.authorization_config.is_none() && !self.live
     }
 
+    /// An answer from the defaults alone is easily taken for the cluster's.
+    pub(crate) fn warn_if_empty(&self) {
+        if self.is_empty() {
+            output::warning("no inputs are named, so only Kubernetes' defaults count: use -f or --live");
+        }
+    }
+
     /// Reads what is needed to decide requests, and prints the warnings.
     pub(crate) fn load(&self) -> Result<&'static Estate, Error> {
         self.load_to_decide(Extent::Decisions)
@@ -65,6 +72,7 @@ impl InputArguments {
 
     /// The same, with more of a live cluster.
     pub(crate) fn load_to_decide(&self, extent: Extent) -> Result<&'static Estate, Error> {
+        self.warn_if_empty();
         let estate = self.load_extent(extent)?;
         unused_policies(estate).for_each(output::warning);
         Ok(estate)

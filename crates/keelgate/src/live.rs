@@ -18,7 +18,7 @@ pub(crate) struct ClusterArguments {
     #[arg(long, value_name = "FILE")]
     kubeconfig: Option<PathBuf>,
 
-    /// Its context [default: the current one]
+    /// The kubeconfig's context [default: the current one]
     #[arg(long, value_name = "NAME")]
     context: Option<String>,
 }

@@ -2,6 +2,7 @@
 
 mod arguments;
 mod certificates;
+mod cli;
 mod commands;
 mod error;
 mod explain;
@@ -25,9 +26,10 @@ use commands::{
 use error::Error;
 use output::Exit;
 
-/// Decides, explains and enforces Kubernetes access.
+/// Kubernetes access in one binary: explain and enforce it, log in, deploy in a scope, manage IRSA
 #[derive(Parser)]
-#[command(version, after_help = "Exit codes: 0 yes or clean, 1 no or findings, 2 error, 3 unknown.")]
+#[command(version, after_help = "Exit codes: 0 yes or clean, 1 no or findings, 2 error, 3 unknown.\n\n\
+    Examples:\n  keelgate can-i list secrets -n prod --as dana --live --explain\n  keelgate lint -f manifests")]
 struct Cli {
     #[command(subcommand)]
     command: Command,
@@ -69,7 +71,7 @@ fn main() -> ExitCode {
     if let Some(code) = compat::run_as_tool(&words) {
         return code;
     }
-    let result = match Cli::parse_from(words).command {
+    let result = match cli::parse(words).command {
         Command::CanI(arguments) => can_i::run(arguments),
         Command::WhoCan(arguments) => who_can::run(&arguments),
         Command::Reach(arguments) => commands::reach::run(&arguments),

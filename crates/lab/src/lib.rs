@@ -8,6 +8,7 @@
 //! - [`Sts`] checks AWS signatures with botocore, and hands out role sessions.
 //! - [`Moto`] stands in for IAM and EKS.
 //! - [`Browser`] is headless Chromium.
+//! - [`assert_as_recorded`] holds JSON output to what a release has printed.
 //! - [`generate`] makes seeded RBAC states and requests.
 //!
 //! Whatever is started stops when its value is dropped, so keep none of them in a `static`.
@@ -36,6 +37,7 @@ mod pki;
 mod pods;
 mod port;
 mod process;
+mod recorded;
 mod scratch;
 mod sts;
 mod webhook;
@@ -55,6 +57,7 @@ pub use parallel::parallel_map;
 pub use pki::{Ca, Credential};
 pub use port::Port;
 pub use process::{Finished, Process, aws_program, clean_command, program, run, tools, wait_for};
+pub use recorded::assert_as_recorded;
 pub use scratch::{Scratch, json_lines};
 pub use sts::{AwsKey, Sts, StsCall, StsFault, presigned_url};
 pub use webhook::{Call, MockWebhook, MockWebhookBuilder, Reply};

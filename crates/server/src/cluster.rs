@@ -431,6 +431,9 @@ async fn configuration(choice: &ClusterChoice, server: Option<&str>) -> Result<k
         }
         (file, _) => file?,
     };
+    if let Some(name) = choice.context.as_ref().filter(|name| file.contexts.iter().all(|known| known.name != **name)) {
+        return Err(ConnectError::Context(name.clone()));
+    }
     let mut has_own_proxy = false;
     if let Some(cluster) = chosen_cluster(&mut file, choice) {
         has_own_proxy = cluster.proxy_url.as_ref().is_some_and(|url| !url.is_empty());

@@ -30,6 +30,9 @@ pub enum ConnectError {
     /// It lacks a context, a server, or a file that it names.
     #[error(transparent)]
     Incomplete(KubeconfigError),
+    /// It lacks the context that was asked for.
+    #[error("it has no context named {0:?}; `kubectl config get-contexts` lists them")]
+    Context(String),
     /// Its credentials are unusable.
     #[error(transparent)]
     Credentials(kube::Error),

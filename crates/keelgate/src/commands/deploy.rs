@@ -14,7 +14,7 @@ use crate::helm::{self, Checked, Invocation, ReleaseArguments};
 use crate::output::{self, Exit};
 use crate::scope::arguments::LimitArguments;
 
-/// Check a chart's rights, run `helm upgrade --install` in a scope, and confirm that it is deployed
+/// Check a chart's rights, run `helm upgrade --install` in a scope, and confirm it
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  keelgate deploy web ./chart -n shop -- -f prod.yaml --wait")]
 pub(crate) struct Arguments {
@@ -39,14 +39,16 @@ pub(crate) fn run(arguments: &Arguments) -> Result<u8, Error> {
     report.problems.extend(outside_the_scope(&checked, &plan.confinement)?);
     report.write_text(&mut std::io::stdout())?;
     if !report.is_clean() {
-        let advice = if report.missing.is_empty() { "" } else { " `keelgate chart role` prints the RBAC." };
+        let advice = format!(" `{} chart role` prints the RBAC.", crate::cli::name());
+        let advice = if report.missing.is_empty() { "" } else { &advice };
         output::note(format_args!("Nothing was deployed.{advice}"));
         return Ok(Exit::Negative as u8);
     }
     if !checked.report.missing.is_empty() {
-        output::note(
-            "note: a rollback, an uninstall or another Helm would lack rights; `keelgate chart check` lists them",
-        );
+        output::note(format_args!(
+            "note: a rollback, an uninstall or another Helm would lack rights; `{} chart check` lists them",
+            crate::cli::name()
+        ));
     }
 
     let mut command = Command::new(&invocation.program);

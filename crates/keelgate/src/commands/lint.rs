@@ -66,9 +66,7 @@ struct JsonFinding<'a> {
 }
 
 pub(crate) fn run(arguments: &Arguments) -> Result<Exit, Error> {
-    if arguments.inputs.is_empty() {
-        output::warning("no inputs are named, so only Kubernetes' defaults are checked: use -f or --live");
-    }
+    arguments.inputs.warn_if_empty();
     let deployment =
         arguments.via.map(|via| Deployment { webhook: via == Via::Apiserver, gateway: via == Via::Gateway });
     let report = lint::lint(arguments.inputs.load_extent(Extent::Everything)?, deployment);

@@ -18,7 +18,7 @@ use crate::output::{self, Exit, counted};
 
 const MOST_SUMMARY_ROWS: usize = 50;
 
-/// Decide many requests: SubjectAccessReviews or audit events in, answers out, each one JSON object a line
+/// Decide many requests: SubjectAccessReviews or audit events, one JSON object a line
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  keelgate review examples/audit.jsonl --changed -f examples/platform")]
 pub(crate) struct Arguments {

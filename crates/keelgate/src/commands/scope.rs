@@ -64,6 +64,10 @@ struct ScopeArguments {
     #[arg(value_name = "NS", value_parser = name_of_namespace)]
     namespace: Option<String>,
 
+    /// The namespace, in place of NS
+    #[arg(short = 'n', long = "namespace", value_name = "NAMESPACE", value_parser = name_of_namespace, conflicts_with = "namespace")]
+    namespace_by_flag: Option<String>,
+
     /// Reach only the Secrets of this Helm release
     #[arg(long, value_name = "NAME", value_parser = name_of_object)]
     release: Option<String>,
@@ -82,7 +86,8 @@ struct ScopeArguments {
 impl ScopeArguments {
     fn namespace(&self) -> Result<String, Error> {
         let of_helm = || helm::variable("HELM_NAMESPACE").and_then(|name| name_of_namespace(&name).ok());
-        self.namespace.clone().or_else(of_helm).ok_or_else(|| Error::Usage("name the scope's namespace".into()))
+        let given = self.namespace.clone().or(self.namespace_by_flag.clone());
+        given.or_else(of_helm).ok_or_else(|| Error::Usage("name the scope's namespace".into()))
     }
 
     fn plan(&self) -> Result<Plan, Error> {
@@ -174,8 +179,9 @@ fn start_ci(scope: &ScopeArguments) -> Result<Exit, Error> {
     // Later steps would run with the real credentials, so nothing may look as if it had worked.
     exported.inspect_err(|_| _ = detached::stop(&started.place))?;
     output::note(format_args!(
-        "Started a scope {}. To use it in this shell: eval \"$(keelgate scope env {})\"",
+        "Started a scope {}. To use it in this shell: eval \"$({} scope env {})\"",
         plan.describe(),
+        crate::cli::name(),
         output::shell_word(started.place.path())
     ));
     Ok(Exit::Clean)
@@ -184,9 +190,10 @@ fn start_ci(scope: &ScopeArguments) -> Result<Exit, Error> {
 fn print_variables(which: &Which) -> Result<Exit, Error> {
     let found = detached::find(which.folder.as_deref()).and_then(|place| {
         let none = || {
-            ScopeError::NotFound(
-                "no scope was started in this folder, or it has ended: run `keelgate scope start-ci NS`".into(),
-            )
+            ScopeError::NotFound(format!(
+                "no scope was started in this folder, or it has ended: run `{} scope start-ci NS`",
+                crate::cli::name()
+            ))
         };
         detached::variables_of(&place.ok_or_else(none)?)
     });

@@ -29,7 +29,7 @@ pub(crate) struct Arguments {
     token_only: bool,
 
     /// What to print
-    #[arg(short, long, value_enum, default_value_t = Shape::Json)]
+    #[arg(short, long, value_enum, default_value_t = Shape::Json, value_name = "FORMAT")]
     output: Shape,
 }
 

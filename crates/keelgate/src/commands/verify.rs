@@ -18,7 +18,7 @@ use crate::output::{self, Exit, Format};
 #[command(after_help = "Example:\n  keelgate token -i prod --token-only | keelgate verify -i prod -t -")]
 pub(crate) struct Arguments {
     /// The cluster ID that the token must be for
-    #[arg(short = 'i', long, value_name = "CLUSTER")]
+    #[arg(short = 'i', long, visible_alias = "cluster-name", value_name = "CLUSTER")]
     cluster_id: String,
 
     /// The token, or - for stdin, which keeps it out of the process list

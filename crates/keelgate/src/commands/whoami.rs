@@ -17,12 +17,13 @@ use crate::error::Error;
 use crate::inputs::InputArguments;
 use crate::output::{self, Exit, Format, Place};
 
-/// Show each step from your AWS credentials to your Kubernetes user: found (exit 0), none (1) or unknown (3)
+/// Show each step from your AWS credentials to your Kubernetes user
 #[derive(clap::Args)]
-#[command(after_help = "Example:\n  keelgate whoami -r arn:aws:iam::111122223333:role/dev -f aws-auth.yaml")]
+#[command(after_help = "Exit codes: 0 a user is found, 1 none is, 2 error, 3 unknown.\n\n\
+    Example:\n  keelgate whoami -r arn:aws:iam::111122223333:role/dev -f aws-auth.yaml")]
 pub(crate) struct Arguments {
     /// The cluster ID to make the token for [default: that of the authenticator's file among the inputs]
-    #[arg(short = 'i', long, value_name = "CLUSTER")]
+    #[arg(short = 'i', long, visible_alias = "cluster-name", value_name = "CLUSTER")]
     cluster_id: Option<String>,
 
     #[command(flatten)]

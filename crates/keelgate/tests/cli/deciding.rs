@@ -69,7 +69,7 @@ fn review_names_each_bad_line_and_answers_the_rest() {
     ];
     let desk = Desk::new();
     desk.0.write("requests.jsonl", format!("\u{feff}{GOOD}\r\n{}\r\n\r\n{GOOD}", bad.join("\r\n")));
-    let finished = desk.run("keelgate review requests.jsonl");
+    let finished = desk.run("keelgate review requests.jsonl -f examples/platform/rbac");
     let answers: Vec<Value> = json_lines(&finished.stdout).iter().map(|line| line["answer"].clone()).collect();
     assert_eq!(answers, [vec!["yes"], vec!["unknown"; bad.len()], vec!["yes"]].concat());
     assert_eq!(finished.code, Some(2));

@@ -86,3 +86,12 @@ fn input_past_a_limit_is_refused_within_little_memory() {
         assert!(message.contains(file) && message.contains(expected), "{message}");
     }
 }
+
+#[test]
+fn an_answer_from_no_inputs_says_so() {
+    let desk = Desk::new();
+    for line in ["can-i get pods --as dana", "who-can get secrets", "reach", "review /dev/null", "lint"] {
+        assert!(desk.run(&format!("keelgate {line}")).stderr.contains("no inputs are named"), "{line}");
+        assert!(!desk.run(&format!("keelgate {line} -f examples/platform")).stderr.contains("no inputs"), "{line}");
+    }
+}

@@ -8,6 +8,7 @@ mod files;
 mod lint;
 mod logins;
 mod manual;
+mod outputs;
 mod reach;
 mod replay;
 mod setup;

@@ -1,6 +1,6 @@
 //! Health, metrics and the audit log of `keelgate serve`.
 
-use keelgate_lab::{Cluster, MockWebhook, Reply, json_lines, wait_for};
+use keelgate_lab::{Cluster, MockWebhook, Reply, assert_as_recorded, json_lines, wait_for};
 use serde_json::json;
 
 use crate::support::documents::{builtin, chain, get_pod, policy, webhook};
@@ -100,4 +100,5 @@ fn the_audit_log_has_an_event_for_each_review() {
     let annotation = |index: usize, key: &str| &events[index]["annotations"][format!("authorization.k8s.io/{key}")];
     assert_eq!([annotation(0, "decision"), annotation(1, "decision")], ["allow", "forbid"]);
     assert!(annotation(1, "reason").to_string().contains("Not Bob."), "{}", events[1]);
+    assert_as_recorded("audit-webhook", &events.into(), &["auditID", "requestReceivedTimestamp", "stageTimestamp"]);
 }

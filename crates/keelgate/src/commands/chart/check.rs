@@ -13,8 +13,8 @@ pub(crate) struct Arguments {
     #[command(flatten)]
     release: ReleaseArguments,
 
-    /// The format
-    #[arg(short, long, value_enum, default_value = "text")]
+    /// The output's format
+    #[arg(short, long, value_enum, default_value = "text", value_name = "FORMAT")]
     output: Format,
 }
 
@@ -31,9 +31,10 @@ pub(super) async fn run(arguments: &Arguments) -> Result<Exit, Error> {
             writeln!(out, "yes: nothing is missing to install, upgrade, roll back and uninstall {release}")?;
         } else if !report.missing.is_empty() {
             output::note(format_args!(
-                "{} missing, {} of them for the next run with your Helm and flags. `keelgate chart role` prints the RBAC.",
+                "{} missing, {} of them for the next run with your Helm and flags. `{} chart role` prints the RBAC.",
                 output::counted(report.missing.len() as u64, "right"),
                 checked.report_on_next_run().missing.len(),
+                crate::cli::name(),
             ));
         }
     }

@@ -86,7 +86,7 @@ pub(super) fn run(arguments: &Arguments) -> Result<Exit, Error> {
         if upstream_kubeconfig.is_some() { "" } else { " in a pod of that account, or with gateway.upstream set" };
     let steps = [
         format!("Create the gateway's account:  kubectl apply -f {}", path("rbac.yaml")),
-        format!("Start the gateway{place}:  keelgate serve --config {}", path("config.yaml")),
+        format!("Start the gateway{place}:  {} serve --config {}", crate::cli::name(), path("config.yaml")),
         format!("Try it:  kubectl --kubeconfig {} auth whoami", path("user.kubeconfig")),
     ];
     endpoint.write(folder, files, &steps)

@@ -51,8 +51,12 @@ pub(super) fn run(Arguments { folder, listen, host, apiserver_dir }: &Arguments)
         public("tests/guardrails.yaml", include_str!("../../../templates/webhook/test.yaml")),
     ];
     let steps = [
-        format!("Edit policies/guardrails.yaml, and check it:  keelgate test -f {}", shell_word(folder)),
-        format!("Start the webhook:  keelgate serve --config {}", shell_word(&folder.join("config.yaml"))),
+        format!("Edit policies/guardrails.yaml, and check it:  {} test -f {}", crate::cli::name(), shell_word(folder)),
+        format!(
+            "Start the webhook:  {} serve --config {}",
+            crate::cli::name(),
+            shell_word(&folder.join("config.yaml"))
+        ),
         format!(
             "Start kube-apiserver with --authorization-config={} in place of --authorization-mode",
             shell_word(&apiserver_dir.join("authz.yaml"))

@@ -36,7 +36,7 @@ pub(super) struct ApplyArguments {
     #[command(flatten)]
     options: Options,
 
-    /// Do not ask
+    /// Do not ask for confirmation
     #[arg(short, long)]
     yes: bool,
 }
@@ -49,7 +49,7 @@ pub(super) struct DestroyArguments {
     #[command(flatten)]
     target: Target,
 
-    /// Do not ask
+    /// Do not ask for confirmation
     #[arg(short, long)]
     yes: bool,
 }
@@ -73,7 +73,7 @@ struct Options {
     prune: bool,
 
     /// json prints the OIDC URL and the ARNs, and sends the diff to stderr
-    #[arg(short, long, value_enum, default_value_t = Format::Text)]
+    #[arg(short, long, value_enum, default_value_t = Format::Text, value_name = "FORMAT")]
     output: Format,
 }
 

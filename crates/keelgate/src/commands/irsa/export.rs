@@ -18,7 +18,7 @@ pub(super) struct Arguments {
     set: SetArguments,
 
     /// The tool to write for
-    #[arg(short = 'o', long, alias = "output", value_enum, default_value = "terraform")]
+    #[arg(short = 'o', long = "output", visible_alias = "format", value_enum, default_value = "terraform")]
     format: Format,
 
     /// What to do about the cluster's OIDC provider

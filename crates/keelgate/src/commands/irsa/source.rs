@@ -22,7 +22,7 @@ const KIND: &str = "TenantSet";
 #[derive(clap::Args)]
 pub(super) struct SetArguments {
     /// The file with the TenantSet, a folder, or - for stdin. Other documents are skipped
-    #[arg(short = 'f', long = "filename", value_name = "FILE")]
+    #[arg(short = 'f', long = "filename", value_name = "PATH")]
     file: PathBuf,
 
     /// The TenantSet's name, if there are several

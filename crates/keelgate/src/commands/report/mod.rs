@@ -28,7 +28,7 @@ use crate::error::Error;
 use crate::inputs::InputArguments;
 use crate::output::{self, Exit};
 
-/// Write one HTML page with paths, a who-can matrix, tenant isolation, findings and the chain
+/// Write one HTML page of paths, who can, tenant isolation, findings and the chain
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  keelgate report --out access.html -f examples/reach")]
 pub(crate) struct Arguments {
@@ -76,9 +76,6 @@ struct Counts {
 }
 
 pub(crate) fn run(arguments: &Arguments) -> Result<Exit, Error> {
-    if arguments.inputs.is_empty() {
-        output::warning("no inputs are named, so the page shows only Kubernetes' defaults: use -f or --live");
-    }
     let limit = Limit::new(arguments.limit);
     let estate = arguments.inputs.load_to_decide(Extent::Everything)?;
     let graph = Graph::new(estate);

@@ -17,6 +17,8 @@ fn a_role_that_grants_what_the_deployer_lacks_is_named() {
     let [(right, details)] = &deployer.missing("./chart")[..] else { panic!("not one") };
     assert_eq!((&**right, &details["subresource"]), ("create pods", &json!("exec")));
     assert_eq!(details["grantedBy"], json!(["Role granting/debug"]));
+    let report = serde_json::from_str(&deployer.check("-o json ./chart").stdout).unwrap();
+    keelgate_lab::assert_as_recorded("chart-check", &report, &[]);
     assert!(deployer.helm("install web ./chart").stderr.contains("not currently held"));
     assert!(!deployer.role("./chart").success().contains("escalate"));
 

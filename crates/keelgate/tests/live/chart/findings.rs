@@ -2,7 +2,7 @@
 
 use std::process::Command;
 
-use keelgate_lab::{ADMIN, run};
+use keelgate_lab::{ADMIN, assert_as_recorded, run};
 use serde_json::json;
 
 use super::rig::{Deployer, MAP};
@@ -21,6 +21,8 @@ fn three_forbidden_kinds_are_listed_at_once_and_nothing_is_written() {
         r#"create jobs "shop/templates/migrate.yaml""#,
     ];
     assert_eq!(creates, expected);
+    let report = serde_json::from_str(&deployer.check(&format!("-o json {words}")).stdout).unwrap();
+    assert_as_recorded("chart-check-kinds", &report, &[]);
     let text = deployer.check(words).stdout;
     assert!(text.lines().any(|line| line.starts_with("list replicasets.apps") && line.contains(" wait ")), "{text}");
     assert!(!deployer.check(&format!("{words} --no-hooks")).stdout.contains("jobs"));

@@ -124,6 +124,8 @@ fn the_audit_log_has_kubernetes_events_even_for_a_client_that_leaves() {
     let notes = &gateway.completed("denied")["annotations"];
     assert_eq!(notes["authorization.k8s.io/decision"], "forbid");
     assert!(notes["authorization.k8s.io/reason"].as_str().unwrap().contains(RULE), "{notes}");
+    let events = ["passed", "denied"].map(|id| gateway.completed(id)).into_iter().collect();
+    keelgate_lab::assert_as_recorded("audit-gateway", &events, &["requestReceivedTimestamp", "stageTimestamp"]);
 
     let leaver = gateway.open("DELETE /api/v1/nodes/a", &gateway.token(), "Audit-ID: left\r\n");
     wait_for("the request to be forwarded", || upstream.take_calls().pop());

@@ -1,6 +1,6 @@
 //! `verify` and `whoami`.
 
-use keelgate_lab::{MockWebhook, Reply, Scratch, Sts, StsFault, run};
+use keelgate_lab::{MockWebhook, Reply, Scratch, Sts, StsFault, assert_as_recorded, run};
 use serde_json::{Value, json};
 
 use super::{DEV, DEV_SESSION, token_for};
@@ -16,6 +16,7 @@ fn verify_tells_a_refusal_from_an_outage() {
         |line: &str| run(sts.sign_in(&mut keelgate(&scratch), &key).args(line.split(' ')).args(["-t", &token]));
     let report: Value = serde_json::from_str(&verify("verify -i prod -o json").success()).unwrap();
     assert_eq!([&report["arn"], &report["canonicalArn"]], [DEV_SESSION, DEV]);
+    assert_as_recorded("verify", &report, &["accessKeyId", "expires"]);
     let refused = verify("verify -i staging");
     assert!(refused.code == Some(1) && refused.stderr.contains("another cluster ID"), "{refused:?}");
 
@@ -39,12 +40,16 @@ fn whoami_shows_each_step_or_the_nearest_mappings() {
     let (sts, scratch) = (Sts::start(), Scratch::default());
     let whoami = |arn: &str, flags: &[&str]| {
         let mut command = keelgate(&scratch);
-        command.args(["whoami", "-f"]).arg(repository("tests/fixtures/v1/aws-auth.yaml")).args(flags);
+        command.current_dir(repository("tests/fixtures/v1")).args(["whoami", "-f", "aws-auth.yaml"]).args(flags);
         run(sts.sign_in(&mut command, &sts.key(arn)))
     };
     let report: Value = serde_json::from_str(&whoami(DEV_SESSION, &["-o", "json"]).success()).unwrap();
     let steps = json!([report["caller"]["arn"], report["mapping"]["line"], report["user"]["username"]]);
     assert_eq!(steps, json!([DEV_SESSION, 6, "dana"]));
+    let varying = ["credentials", "accessKeyId", "expires"];
+    assert_as_recorded("whoami", &report, &varying);
+    let stranger = whoami("arn:aws:sts::999999999999:assumed-role/dev/ann", &["-o", "json"]);
+    assert_as_recorded("whoami-unmapped", &serde_json::from_str(&stranger.stdout).unwrap(), &varying);
 
     let unmapped = whoami("arn:aws:sts::999999999999:assumed-role/dev/ann", &[]);
     let first_nearest = unmapped.stdout.lines().find(|line| line.starts_with("nearest")).unwrap();

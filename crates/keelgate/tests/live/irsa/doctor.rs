@@ -1,6 +1,6 @@
 //! `irsa doctor`, on roles that were made by hand.
 
-use keelgate_lab::{Moto, run};
+use keelgate_lab::{Moto, assert_as_recorded, run};
 use serde_json::{Value, json};
 
 use super::proxy::{Fate, Proxy};
@@ -62,6 +62,9 @@ fn every_broken_link_is_explained() {
     rig.cluster().admin().create(&pod);
     let broken = said(&rig, &format!("job-1 {flag}"), 1, "broken");
     assert_has(&broken, &["provider: ", "sub: ", &sub, "matches nothing", "StringLike", "pods: \"older", "restart"]);
+
+    let report = rig.irsa(&format!("doctor job-1 -n doctor-links {flag} -o json"), 1).stdout;
+    assert_as_recorded("irsa-doctor", &serde_json::from_str(&report).unwrap(), &[]);
 
     create_provider(&rig, &format!("https://{issuer}"));
     let arn = hand_made(&rig, &issuer, "web", &json!({&aud: "system:serviceaccount:doctor-links:web"}));

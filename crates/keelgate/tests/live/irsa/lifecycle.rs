@@ -1,6 +1,6 @@
 //! Create, change, drift, prune and destroy.
 
-use keelgate_lab::{Moto, run};
+use keelgate_lab::{Moto, assert_as_recorded, run};
 use serde_json::{Value, json};
 
 use super::probe::{APPLY, DESTROY, PLAN, PRUNE, assert_has, policy};
@@ -30,6 +30,9 @@ fn a_set_is_created_changed_pruned_and_destroyed() {
         "roleArn.ab": rig.annotation("ab").unwrap(),
     });
     assert_eq!(serde_json::from_str::<Value>(&applied.stdout).unwrap(), outputs);
+    for printed in [applied.stdout, rig.irsa(&format!("{PLAN} -o json"), 0).stdout] {
+        assert_as_recorded("irsa-plan", &serde_json::from_str(&printed).unwrap(), &[]);
+    }
     let (a, ab) = (rig.role_of("a"), rig.role_of("ab"));
     assert_has(&rig.on_role(&a, "GetRole", &[]), &[&rig.annotation("a").unwrap(), "tenant/a<"]);
 

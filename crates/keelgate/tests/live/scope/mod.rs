@@ -3,5 +3,6 @@
 mod ci;
 mod confinement;
 mod deploy;
+mod kubectl_plugin;
 mod lifetime;
 mod rig;

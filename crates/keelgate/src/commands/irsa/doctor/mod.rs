@@ -22,8 +22,12 @@ use crate::output::{self, Exit, Format};
     keelgate irsa doctor shop/web --action s3:GetObject --resource s3://logs/shop/today.json")]
 pub(super) struct Arguments {
     /// The service account
-    #[arg(value_name = "NAMESPACE/ACCOUNT", value_parser = account)]
-    account: (String, String),
+    #[arg(value_name = "[NAMESPACE/]ACCOUNT")]
+    account: String,
+
+    /// The account's namespace, in place of NAMESPACE/
+    #[arg(short, long)]
+    namespace: Option<String>,
 
     /// Also ask whether the role may do this, such as s3:GetObject
     #[arg(long, requires = "resource")]
@@ -38,7 +42,7 @@ pub(super) struct Arguments {
     condition: Vec<(String, String)>,
 
     /// A TenantSet, which gives the issuer and the role that the account should have
-    #[arg(short = 'f', long = "filename", value_name = "FILE")]
+    #[arg(short = 'f', long = "filename", value_name = "PATH")]
     file: Option<PathBuf>,
 
     /// The TenantSet's name, if there are several
@@ -61,12 +65,13 @@ pub(super) struct Arguments {
 }
 
 /// Both parts go into a URL.
-fn account(text: &str) -> Result<(String, String), &'static str> {
+fn account(Arguments { account, namespace, .. }: &Arguments) -> Result<(&str, &str), Error> {
     let is_plain = |it: char| it.is_ascii_lowercase() || it.is_ascii_digit();
     let is_name = |name: &str| name.starts_with(is_plain) && name.chars().all(|it| is_plain(it) || "-.".contains(it));
-    let parts = text.split_once('/').filter(|(namespace, name)| is_name(namespace) && is_name(name));
-    let parts = parts.ok_or("write the namespace and the service account, such as kube-system/aws-node")?;
-    Ok((parts.0.to_owned(), parts.1.to_owned()))
+    let parts = namespace.as_deref().map(|namespace| (namespace, account.as_str())).or(account.split_once('/'));
+    parts.filter(|(namespace, name)| is_name(namespace) && is_name(name)).ok_or_else(|| {
+        Error::Usage("write the service account as kube-system/aws-node, or as aws-node -n kube-system".into())
+    })
 }
 
 fn condition(text: &str) -> Result<(String, String), &'static str> {
@@ -85,7 +90,7 @@ pub(super) async fn run(arguments: &Arguments) -> Result<Exit, Error> {
     let request = request.transpose().map_err(Error::command)?;
     let set = arguments.file.as_deref().map(|file| read_set(file, arguments.set.as_deref())).transpose()?;
 
-    let (namespace, name) = &arguments.account;
+    let (namespace, name) = account(arguments)?;
     let mut workload = gather::workload(&Cluster::connect(&arguments.cluster.choice()).await?, namespace, name).await?;
     if let Some(set) = &set {
         let (issuer, role) = intended(set, arguments).await?;
@@ -109,7 +114,7 @@ pub(super) async fn run(arguments: &Arguments) -> Result<Exit, Error> {
 
 /// The set's issuer, and its role for the account.
 async fn intended(set: &TenantSet, arguments: &Arguments) -> Result<(String, Option<String>), Error> {
-    let (namespace, name) = &arguments.account;
+    let (namespace, name) = account(arguments)?;
     let cluster = arguments.aws.cluster(&set.cluster).await?;
     let role = set.desired(&cluster, Manager::Keelgate)?.roles.into_iter().find(|role| {
         let account = &role.member.service_account;
