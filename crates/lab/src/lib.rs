@@ -56,7 +56,9 @@ pub use moto::Moto;
 pub use parallel::parallel_map;
 pub use pki::{Ca, Credential};
 pub use port::Port;
-pub use process::{Finished, Process, aws_program, clean_command, program, run, tools, wait_for};
+pub use process::{
+    Finished, Process, REFERENCE_MINOR, aws_program, clean_command, kubernetes_minor, program, run, tools, wait_for,
+};
 pub use recorded::assert_as_recorded;
 pub use scratch::{Scratch, json_lines};
 pub use sts::{AwsKey, Sts, StsCall, StsFault, presigned_url};

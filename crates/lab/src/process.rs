@@ -12,9 +12,25 @@ use crate::scratch::read_lossy;
 /// Generous, because it is only ever spent by a test that is about to fail.
 pub(crate) const PATIENCE: Duration = Duration::from_secs(60);
 
-/// The path of a pinned program from the `lab` group of `scripts/install-tools`.
+/// The minor version of the Kubernetes that Keelgate follows, and that the `lab` group holds.
+pub const REFERENCE_MINOR: u32 = 34;
+
+/// The minor version of the lab's Kubernetes: 32 for `KEELGATE_KUBERNETES=1.32`.
+pub fn kubernetes_minor() -> u32 {
+    let Some(version) = env::var("KEELGATE_KUBERNETES").ok().filter(|version| !version.is_empty()) else {
+        return REFERENCE_MINOR;
+    };
+    version.strip_prefix("1.").and_then(|minor| minor.parse().ok()).expect("KEELGATE_KUBERNETES is like 1.32")
+}
+
+/// The path of a pinned program from the `lab` group of `scripts/install-tools`, or from the chosen Kubernetes.
 pub fn program(name: &str) -> PathBuf {
-    tools(&format!("lab/bin/{name}"))
+    match kubernetes_minor() {
+        minor if minor != REFERENCE_MINOR && name.starts_with("kube") => {
+            tools(&format!("kubernetes-1.{minor}/bin/{name}"))
+        }
+        _ => tools(&format!("lab/bin/{name}")),
+    }
 }
 
 /// The path of a pinned program from the `aws` group: `aws`, `aws-iam-authenticator` or `tofu`.

@@ -1,6 +1,7 @@
 //! Expressions at the limits on cost, length and depth.
 
 use keelgate_access::Conditions;
+use keelgate_lab::kubernetes_minor;
 
 use crate::outcome::{Outcome, Sample};
 
@@ -27,7 +28,13 @@ pub(crate) fn straddle(expression: &str, sample: &Sample) -> Option<[String; 2]>
         return None;
     }
     // The padding costs a constant plus `cost`, and takes little time because the sets meet at once.
+    let has_range = kubernetes_minor() >= 34;
     let padded = |cost: usize| {
+        if !has_range {
+            let list = |count: usize| format!("'{}'.split('', {count})", "x".repeat(1000));
+            let meet = |a: &str, count| format!("(sets.intersects({a}, {}) || true)", list(count));
+            return format!("{} && {} && ({expression}\n)", meet(&list(1000), cost / 1000), meet("['x']", cost % 1000));
+        }
         let (thousands, units) = (cost / 1001, cost % 1001);
         format!(
             "sets.intersects(lists.range(1000), lists.range({thousands})) && size(lists.range({units})) >= 0 && ({expression}\n)"
@@ -35,7 +42,7 @@ pub(crate) fn straddle(expression: &str, sample: &Sample) -> Option<[String; 2]>
     };
     let fits =
         |cost| Outcome::ours(&Conditions::compile(&[&padded(cost)]).expect("it loads"), sample) != Outcome::OverLimit;
-    let (mut fitting, mut over) = (998_950, 998_970);
+    let (mut fitting, mut over) = if has_range { (998_950, 998_970) } else { (999_350, 999_450) };
     while !fits(fitting) {
         (fitting, over) = (fitting.checked_sub(4 * (over - fitting)).filter(|&cost| cost > 1001)?, fitting);
     }

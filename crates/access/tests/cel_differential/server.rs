@@ -45,7 +45,7 @@ impl Server {
         self.cluster.replace_authorization_config(&configuration(&self.judge, conditions)).expect("a reload");
         let ask = |sample: &Sample| {
             let status = self.cluster.admin().review(&sample.review);
-            read_errors(status["evaluationError"].as_str().expect("some marker's error"), expressions)
+            read_errors(status["evaluationError"].as_str().unwrap_or_default(), expressions)
         };
         samples.iter().map(ask).collect()
     }

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use fastrand::Rng;
 use keelgate_lab::generate::{RbacState, chance, list, pick};
-use keelgate_lab::{Cluster, MockWebhook, Reply, Scratch};
+use keelgate_lab::{Cluster, MockWebhook, Reply, Scratch, kubernetes_minor};
 use serde_json::{Value, json};
 
 use crate::replies::{odd_replies, uid};
@@ -189,7 +189,12 @@ fn generated_chains_decide_and_ask_as_the_server_does() {
             &["-f", "rbac.json", "--authorization-config", "authz.yaml", "--call-webhooks"],
             &reviews,
         );
-        let asked_by_us = webhooks.take_questions();
+        let mut asked_by_us = webhooks.take_questions();
+        if kubernetes_minor() < 34 {
+            // These versions still write out a timestamp that is not set.
+            let older = |it: &String| it.replace(r#""metadata":{}"#, r#""metadata":{"creationTimestamp":null}"#);
+            asked_by_us = asked_by_us.iter().map(older).collect();
+        }
 
         let mut faults = disagreements(&reviews, &statuses, &ours);
         for (who, these, those) in

@@ -3,7 +3,7 @@
 mod mutations;
 
 use fastrand::Rng;
-use keelgate_lab::{Finished, Judge, Scratch, parallel_map, run};
+use keelgate_lab::{Finished, Judge, Scratch, kubernetes_minor, parallel_map, run};
 use serde_json::json;
 
 use crate::support::cli::keelgate;
@@ -31,6 +31,17 @@ fn mutated_texts_get_the_servers_verdict() {
     println!("accepted: {accepted} of {}", texts.len());
     assert_none(&faults);
     assert!((texts.len() / 4..texts.len() * 3 / 4).contains(&accepted), "the generated texts are lopsided");
+}
+
+#[test]
+fn the_cache_switches_came_with_1_34_and_always_load_here() {
+    let judge = Judge::default();
+    for field in ["cacheAuthorizedRequests", "cacheUnauthorizedRequests"] {
+        let text = chain(&[webhook("hook", judge.kubeconfig().as_ref(), &[], &json!({field: false})), builtin("RBAC")]);
+        let is_unknown = judge.authorization_config(&text).map_err(|error| error.contains("unknown field"));
+        assert_eq!(is_unknown, if kubernetes_minor() < 34 { Err(true) } else { Ok(()) });
+        assert_eq!(load(text.as_bytes()).code, Some(3));
+    }
 }
 
 #[test]

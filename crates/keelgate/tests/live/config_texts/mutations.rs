@@ -2,6 +2,7 @@
 
 use fastrand::Rng;
 use keelgate_lab::generate::{chance, pick};
+use keelgate_lab::kubernetes_minor;
 
 const COMBINATIONS: usize = 120;
 
@@ -186,13 +187,16 @@ pub(super) struct Text {
 
 pub(super) fn texts(rng: &mut Rng, kubeconfig: &str) -> Vec<Text> {
     let (yaml, json) = (YAML.replace("KUBECONFIG", kubeconfig), JSON.replace("KUBECONFIG", kubeconfig));
+    // An older server refuses this field whatever its value, which would hide every other verdict.
+    let is_unknown = |text: &str| kubernetes_minor() < 34 && text.contains("cacheAuthorizedRequests");
+    let yaml: String = yaml.split_inclusive('\n').filter(|line| !is_unknown(line)).collect();
     let mut texts = Vec::new();
     let mut add = |description: String, text: String| texts.push(Text { description, bytes: text.into_bytes() });
     let mut edit = |base: &str, from: &str, to: &str| {
         assert!(base.contains(from), "{from:?} is not in the text");
         add(format!("{from:?} -> {to:?}"), base.replace(from, to));
     };
-    for (key, usual, others) in VALUES {
+    for (key, usual, others) in VALUES.iter().filter(|(key, ..)| !is_unknown(key)) {
         others.split(" ¦ ").for_each(|other| edit(&yaml, &format!("{key}: {usual}"), &format!("{key}: {other}")));
     }
     YAML_EDITS.iter().for_each(|(from, to)| edit(&yaml, from, to));

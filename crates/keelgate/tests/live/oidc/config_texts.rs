@@ -1,10 +1,10 @@
 //! Configuration texts get kube-apiserver's verdict.
 
-use keelgate_lab::{Port, clean_command, parallel_map, program, run};
+use keelgate_lab::{Port, clean_command, kubernetes_minor, parallel_map, program, run};
 use serde_json::{Value, json};
 
 use super::issuer::MockIssuer;
-use super::{configuration, setup};
+use super::{configuration, newest_version, setup};
 
 /// The server sets up authorization just after authentication, so a text is good if it gets as far as this.
 const ABSENT_POLICY: &str = "absent-policy.json";
@@ -145,7 +145,9 @@ fn rows() -> Vec<(&'static str, Value)> {
     ];
     let rows =
         |(path, values): (_, Value)| values.as_array().unwrap().clone().into_iter().map(move |value| (path, value));
-    table.into_iter().flat_map(rows).collect()
+    // An older server refuses the whole file for this field, and so names no entry.
+    let is_known = |(path, _): &(&str, Value)| kubernetes_minor() >= 34 || *path != "issuer.egressSelectorType";
+    table.into_iter().filter(is_known).flat_map(rows).collect()
 }
 
 /// Both programs report every entry's errors at once, so one run judges a whole file of them.
@@ -182,7 +184,7 @@ fn files_get_the_servers_verdict() {
     let issuer = MockIssuer::named("https://files.invalid");
     let entry = issuer.entry().to_string();
     let head = |version| format!("apiVersion: apiserver.config.k8s.io/{version}\nkind: AuthenticationConfiguration\n");
-    let v1 = |rest: &str| head("v1") + rest;
+    let v1 = |rest: &str| head(newest_version()) + rest;
     let changed = |from, to| v1(&format!("jwt: [{}]", entry.replace(from, to)));
     let numbered = |index| with_own_urls(&entry, index);
     let many = |count| v1(&format!("jwt: [{}]", (0..count).map(numbered).collect::<Vec<_>>().join(",")));
@@ -207,6 +209,17 @@ fn files_get_the_servers_verdict() {
         let errors = verdicts(text);
         assert_eq!(errors.each_ref().map(Option::is_none), [*is_good; 2], "{text}\n{errors:#?}");
     });
+}
+
+#[test]
+fn v1_and_the_egress_selector_came_with_1_34_and_always_load_here() {
+    let mut entry = MockIssuer::named("https://files.invalid").entry();
+    entry["issuer"]["egressSelectorType"] = json!("");
+    let v1 = "apiVersion: apiserver.config.k8s.io/v1\nkind: AuthenticationConfiguration\n".to_owned();
+    for text in [v1, configuration(&[entry])] {
+        let errors = verdicts(&text);
+        assert_eq!(errors.each_ref().map(Option::is_none), [kubernetes_minor() >= 34, true], "{errors:#?}");
+    }
 }
 
 fn with_own_urls(entry: &str, index: usize) -> String {

@@ -1,9 +1,10 @@
 //! Each form of mapping and rule, beside kube-apiserver.
 
+use keelgate_lab::kubernetes_minor;
 use serde_json::{Value, json};
 
 use super::issuer::{MockIssuer, with};
-use super::pair::Expected::{Accepted, AcceptedOnlyHere, Refused, RefusedOnlyHere};
+use super::pair::Expected::{self, Accepted, AcceptedOnlyHere, AcceptedUnalike, Refused, RefusedOnlyHere};
 use super::pair::{Case, Pair};
 
 /// Parts of an entry, and under `yes`, `no`, `only there` and `only here` the claims that it takes and refuses.
@@ -76,6 +77,24 @@ fn table() -> Value {
     ])
 }
 
+/// Before 1.34, `claims` is a plain map, with no escapes in its keys and with integers. Each row has a part of an
+/// expression, the claims, and what becomes of them there.
+fn before_1_34(setting: &Value, claims: &Value) -> Option<Expected> {
+    let rows = [
+        ("string(claims.n)", json!({"n": 123_456_789}), AcceptedUnalike),
+        ("claims.__namespace__", json!({"a.b/c": {"d-e": "1"}, "namespace": "2", "x.y": "3"}), AcceptedOnlyHere),
+        ("claims.l[0].a__dot__b", json!({"l": [{"a.b": 1}]}), RefusedOnlyHere),
+        ("claims.a___dot__b", json!({"a__b__": "1", "m": {"a__b__": "2"}, "a_.b": "3"}), AcceptedOnlyHere),
+        ("\"'team' in claims", json!({"team": "a"}), RefusedOnlyHere),
+        ("!('team' in claims)", json!({}), RefusedOnlyHere),
+        ("size(claims)", json!({}), RefusedOnlyHere),
+        ("claims.exists(c,", json!({"a": "x"}), AcceptedOnlyHere),
+        ("claims.exists(", json!({"x": "a"}), RefusedOnlyHere),
+    ];
+    let found = rows.into_iter().find(|(part, own, _)| own == claims && setting.to_string().contains(part));
+    found.filter(|_| kubernetes_minor() < 34).map(|(.., expected)| expected)
+}
+
 #[test]
 fn claims_map_as_kube_apiserver_maps_them() {
     let (mut issuers, mut entries, mut cases) = (Vec::new(), Vec::new(), Vec::new());
@@ -92,6 +111,7 @@ fn claims_map_as_kube_apiserver_maps_them() {
             [("yes", Accepted), ("no", Refused), ("only there", RefusedOnlyHere), ("only here", AcceptedOnlyHere)]
         {
             for changes in row[key].as_array().into_iter().flatten() {
+                let expected = before_1_34(&setting, changes).unwrap_or(expected);
                 cases.push(Case { name: format!("{setting} on {changes}"), token: issuer.token(changes), expected });
             }
         }

@@ -9,14 +9,20 @@ mod pair;
 pub(crate) mod signer;
 mod tokens;
 
+use keelgate_lab::kubernetes_minor;
 use serde_json::{Value, json};
 
 use crate::support::served::{Served, Setup};
 
+/// The newest version of AuthenticationConfiguration that the lab's server reads.
+fn newest_version() -> &'static str {
+    if kubernetes_minor() < 34 { "v1beta1" } else { "v1" }
+}
+
 /// An AuthenticationConfiguration with these `jwt` entries.
 pub(crate) fn configuration(entries: &[Value]) -> String {
-    json!({"apiVersion": "apiserver.config.k8s.io/v1", "kind": "AuthenticationConfiguration", "jwt": entries})
-        .to_string()
+    let version = format!("apiserver.config.k8s.io/{}", newest_version());
+    json!({"apiVersion": version, "kind": "AuthenticationConfiguration", "jwt": entries}).to_string()
 }
 
 /// A server with `text` as its `authn.yaml`.

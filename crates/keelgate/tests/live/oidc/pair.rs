@@ -25,6 +25,8 @@ pub(super) enum Expected {
     RefusedOnlyHere,
     /// kube-apiserver refuses it. The manual has this too.
     AcceptedOnlyHere,
+    /// Both accept it, but not as the same identity. Only an older kube-apiserver does that.
+    AcceptedUnalike,
 }
 
 impl Pair {
@@ -49,12 +51,13 @@ impl Pair {
         let differences = parallel_map(16, cases, |Case { name, token, expected }| {
             let (ours, theirs) = (status(&self.served, token), self.theirs(token));
             let outcome = match (identity(&ours), identity(&theirs)) {
-                (None, None) => Some(Expected::Refused),
-                (None, Some(_)) => Some(Expected::RefusedOnlyHere),
-                (Some(_), None) => Some(Expected::AcceptedOnlyHere),
-                (ours, theirs) => (ours == theirs).then_some(Expected::Accepted),
+                (None, None) => Expected::Refused,
+                (None, Some(_)) => Expected::RefusedOnlyHere,
+                (Some(_), None) => Expected::AcceptedOnlyHere,
+                (ours, theirs) if ours == theirs => Expected::Accepted,
+                _ => Expected::AcceptedUnalike,
             };
-            (outcome != Some(*expected)).then(|| format!("{name}: expected {expected:?}\n  {ours}\n  {theirs}"))
+            (outcome != *expected).then(|| format!("{name}: expected {expected:?}\n  {ours}\n  {theirs}"))
         });
         let differences: Vec<_> = differences.into_iter().flatten().collect();
         println!("{} tokens", cases.len());
