@@ -153,7 +153,9 @@ impl TypedAction<'_> {
 }
 
 fn doubt_verb(verb: &str, known: &[&str]) -> Option<String> {
-    (verb != "*" && !known.contains(&verb)).then(|| {
+    // Constrained impersonation, from Kubernetes 1.35, makes its verbs of a mode and another verb.
+    let is_composed = verb.starts_with("impersonate:") || verb.starts_with("impersonate-on:");
+    (verb != "*" && !is_composed && !known.contains(&verb)).then(|| {
         let advice = keelgate_document::did_you_mean(verb, known);
         format!("Kubernetes itself never checks the verb {verb:?} here; {advice}")
     })

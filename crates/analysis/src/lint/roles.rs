@@ -10,6 +10,7 @@ use super::defaults::Defaults;
 use super::{Finding, Lint, Owner, Severity, in_words, names};
 
 const RBAC: &str = "rbac.authorization.k8s.io";
+const AUTHENTICATION: &str = "authentication.k8s.io";
 
 /// A right that leads to more rights.
 struct Power {
@@ -23,7 +24,7 @@ struct Power {
     fix: &'static str,
 }
 
-const POWERS: [Power; 4] = [
+const POWERS: [Power; 5] = [
     Power {
         lint: ESCALATE_GRANT,
         verbs: &["escalate"],
@@ -46,6 +47,19 @@ const POWERS: [Power; 4] = [
         targets: &[("", "users"), ("", "groups"), ("", "serviceaccounts")],
         in_a_namespace: &["serviceaccounts"],
         effect: "allows impersonate, so its holder has the rights of whoever they may act as",
+        fix: "keep it to those who may be impersonated, with resourceNames",
+    },
+    Power {
+        lint: IMPERSONATE_GRANT,
+        verbs: &["impersonate:user-info", "impersonate:serviceaccount", "impersonate:arbitrary-node"],
+        targets: &[
+            (AUTHENTICATION, "users"),
+            (AUTHENTICATION, "groups"),
+            (AUTHENTICATION, "serviceaccounts"),
+            (AUTHENTICATION, "nodes"),
+        ],
+        in_a_namespace: &["serviceaccounts"],
+        effect: "allows constrained impersonation, so its holder may act as others in what its impersonate-on verbs cover",
         fix: "keep it to those who may be impersonated, with resourceNames",
     },
     Power {
@@ -177,6 +191,9 @@ fn dead_values(rule: &Rule, known: &Resources) -> Vec<(String, String)> {
     for resource in rule.resources.iter().filter(|resource| *resource != "*") {
         let fix = if resource.strip_prefix("*/").unwrap_or(resource).contains('*') {
             Some("only * and */SUBRESOURCE are wildcards, so list each one".into())
+        } else if rule.has_group(AUTHENTICATION) && rule.verbs.iter().any(|verb| verb.starts_with("impersonate:")) {
+            // Constrained impersonation asks for accounts and nodes in this group, where none is served.
+            None
         } else {
             names::misnamed_resource(resource, &groups, known).map(names::write_instead)
         };

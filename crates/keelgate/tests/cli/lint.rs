@@ -265,6 +265,12 @@ fn table() -> Vec<(&'static str, &'static str, String, String)> {
             role("Role", "apiGroups: [''], resources: [groups], verbs: [impersonate]"),
         ),
         (
+            "impersonate-grant",
+            "constrained",
+            rule("authentication.k8s.io", "serviceaccounts", "'impersonate:serviceaccount'"),
+            rule("''", "pods", "'impersonate-on:serviceaccount:list'"),
+        ),
+        (
             "node-proxy-grant",
             "nodes/proxy",
             rule("''", "nodes/proxy", "get"),
