@@ -28,8 +28,11 @@ use output::Exit;
 
 /// Kubernetes access in one binary: explain and enforce it, log in, deploy in a scope, manage IRSA
 #[derive(Parser)]
-#[command(version, after_help = "Exit codes: 0 yes or clean, 1 no or findings, 2 error, 3 unknown.\n\n\
-    Examples:\n  keelgate can-i list secrets -n prod --as dana --live --explain\n  keelgate lint -f manifests")]
+#[command(
+    version,
+    after_help = "Exit codes: 0 yes or clean, 1 no or findings, 2 error, 3 unknown.\n\n\
+    Examples:\n  keelgate can-i list secrets -n prod --as dana --live --explain\n  keelgate lint -f manifests"
+)]
 struct Cli {
     #[command(subcommand)]
     command: Command,
