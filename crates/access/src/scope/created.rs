@@ -1,6 +1,11 @@
 //! The name of the object that a POST creates, which stands in its body and not in its URL.
 
-use serde::Deserialize;
+use std::fmt;
+use std::marker::PhantomData;
+
+use serde::de::value::MapAccessDeserializer;
+use serde::de::{MapAccess, Visitor};
+use serde::{Deserialize, Deserializer};
 
 /// What starts Kubernetes' protobuf envelope.
 const PROTOBUF_MAGIC: &[u8] = b"k8s\0";
@@ -8,7 +13,7 @@ const PROTOBUF_MAGIC: &[u8] = b"k8s\0";
 /// A derived reader refuses a repeated field, which kube-apiserver would merge.
 #[derive(Deserialize)]
 struct Object {
-    metadata: Metadata,
+    metadata: Braced<Metadata>,
 }
 
 #[derive(Deserialize)]
@@ -17,11 +22,37 @@ struct Metadata {
     name: Option<String>,
 }
 
+/// Only from a JSON object. A derived reader would also take an array for the fields in their order.
+struct Braced<T>(T);
+
+impl<'de, T: Deserialize<'de>> Deserialize<'de> for Braced<T> {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        deserializer.deserialize_map(BracedVisitor(PhantomData))
+    }
+}
+
+struct BracedVisitor<T>(PhantomData<T>);
+
+impl<'de, T: Deserialize<'de>> Visitor<'de> for BracedVisitor<T> {
+    type Value = Braced<T>;
+
+    fn expecting(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.write_str("an object")
+    }
+
+    fn visit_map<A: MapAccess<'de>>(self, map: A) -> Result<Braced<T>, A::Error> {
+        T::deserialize(MapAccessDeserializer::new(map)).map(Braced)
+    }
+}
+
 /// The name in a body of JSON or protobuf; empty if the server is to make one up. None if the body could be read in
 /// another way, or not at all.
 pub fn created_name(content_type: &str, body: &[u8]) -> Option<String> {
     match content_type.split(';').next()?.trim() {
-        "" | "application/json" => Some(serde_json::from_slice::<Object>(body).ok()?.metadata.name.unwrap_or_default()),
+        "" | "application/json" => {
+            let Braced(Object { metadata: Braced(Metadata { name }) }) = serde_json::from_slice(body).ok()?;
+            Some(name.unwrap_or_default())
+        }
         "application/vnd.kubernetes.protobuf" => {
             // The envelope's field 2 is the object, whose field 1 is its metadata, whose field 1 is its name.
             let name = [2, 1, 1].into_iter().try_fold(body.strip_prefix(PROTOBUF_MAGIC)?, only_field)?;

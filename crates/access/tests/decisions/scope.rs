@@ -152,6 +152,7 @@ fn a_new_objects_name_is_read_only_where_it_is_unambiguous() {
     assert_eq!(json(r#"{"metadata": {"generateName": "a-"}}"#).unwrap(), "");
     assert_eq!(json(r#"{"metadata": {"name": "a"}, "metadata": {"name": "b"}}"#), None);
     assert_eq!(json(r#"{"metadata": {"name": "a", "name": "b"}}"#), None);
+    assert_eq!([r#"{"metadata": ["a"]}"#, r#"[{"name": "a"}]"#].map(json), [None, None]);
     assert_eq!(created_name("application/yaml", b"metadata: {name: a}"), None);
 
     let protobuf = |body: &[u8]| created_name("application/vnd.kubernetes.protobuf", body);
