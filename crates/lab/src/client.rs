@@ -28,7 +28,8 @@ pub enum Protocol {
     Http2,
 }
 
-/// A client of one server. Threads may share it.
+/// A client of one server. Threads may share it, and a clone shares its connections.
+#[derive(Clone)]
 pub struct Client {
     inner: legacy::Client<HttpsConnector<HttpConnector>, Full<Bytes>>,
     origin: String,
