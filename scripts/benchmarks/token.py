@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 import statistics
 import time
 from pathlib import Path
@@ -30,6 +31,15 @@ def peak_mebibytes(bench: Bench, command: list[str | Path]) -> float:
     return bench.measure("env", *(f"{name}={value}" for name, value in KEYS.items()), *command).peak_mebibytes
 
 
+def read_from_disk(bench: Bench) -> Path:
+    """A copy that is not in the page cache. A file that was just written is cached, and mapped, in larger pieces."""
+    copy = Path(shutil.copy(bench.keelgate, bench.folder / "keelgate"))
+    with copy.open("rb") as file:
+        os.fsync(file.fileno())
+        os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
+    return copy
+
+
 def run(bench: Bench) -> list[Row]:
     ours: list[str | Path] = [bench.keelgate, "token", "-i", "prod"]
     theirs: list[str | Path] = [bench.tools.parent / "aws/bin/aws", "eks", "get-token", "--cluster-name", "prod"]
@@ -41,9 +51,11 @@ def run(bench: Bench) -> list[Row]:
         their_times += [milliseconds(bench, theirs) for _ in range(2)]
     our_time, their_time = statistics.median(our_times), statistics.median(their_times)
     idle_time = statistics.median(milliseconds(bench, IDLE) for _ in our_times)
+    from_disk = peak_mebibytes(bench, [read_from_disk(bench), *ours[1:]])
     name = "aws eks get-token"
     return [
         Row("token: start to exit, median", our_time, "ms", (name, their_time), "ratio at most 0.01"),
         Row("token: start to exit, median", our_time, "ms", ("/bin/true", idle_time), "aim 3"),
-        Row("token: peak RSS", our_memory, "MiB", (name, their_memory), "under 15 MiB"),
+        Row("token: peak RSS, binary just written", our_memory, "MiB", (name, their_memory), "under 15 MiB"),
+        Row("token: peak RSS, binary read from disk", from_disk, "MiB", (name, their_memory), "under 15 MiB"),
     ]

@@ -186,8 +186,7 @@ fn finish(inputs: EstateInputs) -> Result<&'static Estate, Error> {
 
 fn unused_policies(estate: &Estate) -> impl Iterator<Item = Problem> {
     estate.model.unused_policies().map(|policy| {
-        let message =
-            format!("Policy {:?} is never asked, because no Webhook entry of the chain has its name", policy.name);
-        Problem::new(policy.location.clone(), message, "add an entry of that name, or rename the Policy")
+        let (message, fix) = keelgate_access::Model::UNUSED_POLICY;
+        Problem::new(policy.location.clone(), format!("Policy {:?} {message}", policy.name), fix)
     })
 }

@@ -34,7 +34,7 @@ impl ClusterArguments {
 
     pub(crate) fn take_snapshot(&self, extent: Extent) -> Result<Snapshot, Error> {
         let choice = self.choice();
-        let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().map_err(Error::Runtime)?;
+        let runtime = crate::runtime::new()?;
         // It draws only on a terminal, and only once told something, which leaves a login prompt alone.
         let progress = ProgressBar::new_spinner();
         let result = runtime.block_on(async { read(&Cluster::connect(&choice).await?, extent, &progress).await });

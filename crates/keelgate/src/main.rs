@@ -13,6 +13,7 @@ mod junit;
 mod live;
 mod output;
 mod routes;
+mod runtime;
 mod sarif;
 mod scope;
 

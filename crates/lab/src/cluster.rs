@@ -212,6 +212,11 @@ impl Cluster {
         self.apiserver = start_apiserver(&mut self.command, &self.scratch, &self.admin);
     }
 
+    /// kube-apiserver's process ID.
+    pub fn process_id(&self) -> u32 {
+        self.apiserver.id()
+    }
+
     /// The audit log so far.
     pub fn audit_events(&self) -> Vec<Value> {
         json_lines(&self.scratch.read("audit.jsonl"))

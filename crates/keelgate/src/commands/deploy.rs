@@ -31,7 +31,7 @@ pub(crate) fn run(arguments: &Arguments) -> Result<u8, Error> {
     let Invocation { release, chart, namespace, flags, choice, overrides, .. } = &invocation;
     let plan = arguments.limits.plan(namespace.clone(), Some(release.clone()), choice.clone(), overrides.clone())?;
     plan.outlasts(flags.timeout()?)?;
-    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().map_err(Error::Runtime)?;
+    let runtime = crate::runtime::new()?;
     let checked =
         runtime.block_on(async { Ok::<_, Error>(helm::check(&invocation, &invocation.connect().await?).await?) })?;
 

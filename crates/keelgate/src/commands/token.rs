@@ -163,7 +163,7 @@ pub(super) fn with_session<T>(
     options: Options,
     work: impl AsyncFnOnce(&Session) -> Result<T, keelgate_aws::Error>,
 ) -> Result<T, Error> {
-    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().map_err(Error::Runtime)?;
+    let runtime = crate::runtime::new()?;
     let result = runtime.block_on(async { work(&Session::open(options).await?).await });
     // A name lookup that has timed out may still hold a thread.
     runtime.shutdown_background();

@@ -92,7 +92,7 @@ pub(super) fn unless_refusal<T>(outcome: Result<T, Denial>) -> Result<Result<T, 
 }
 
 pub(super) fn block_on<T>(work: impl Future<Output = T>) -> Result<T, Error> {
-    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().map_err(Error::Runtime)?;
+    let runtime = crate::runtime::new()?;
     let result = runtime.block_on(work);
     // A name lookup that has timed out may still hold a thread.
     runtime.shutdown_background();

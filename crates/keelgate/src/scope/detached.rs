@@ -90,7 +90,7 @@ pub(crate) fn start(namespace: &str) -> Result<Option<Started>, Error> {
 pub(crate) fn keep(plan: Plan, place: Place) -> Result<Exit, Error> {
     // Out of the step's session, whose end would hang it up.
     let _ = rustix::process::setsid();
-    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().map_err(Error::Runtime)?;
+    let runtime = crate::runtime::new()?;
     let open = plan.open(Folder::inherited(place))?;
     runtime.block_on(async {
         let mut signals = Signals::catch().map_err(Error::Runtime)?;

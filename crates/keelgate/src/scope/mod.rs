@@ -94,7 +94,7 @@ impl Plan {
             // Helm passes no signal on to its plugin, and just ends.
             let _ = rustix::process::set_parent_process_death_signal(Some(rustix::process::Signal::TERM));
         }
-        let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().map_err(Error::Runtime)?;
+        let runtime = crate::runtime::new()?;
         let folder = Folder::create()?;
         let janitor = janitor::Janitor::start(&folder)?;
         let namespace = &self.confinement.namespace;

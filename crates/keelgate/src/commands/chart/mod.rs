@@ -21,7 +21,7 @@ enum What {
 }
 
 pub(crate) fn run(arguments: &Arguments) -> Result<Exit, Error> {
-    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().map_err(Error::Runtime)?;
+    let runtime = crate::runtime::new()?;
     match &arguments.what {
         What::Check(arguments) => runtime.block_on(check::run(arguments)),
         What::Role(arguments) => runtime.block_on(role::run(arguments)),

@@ -29,7 +29,7 @@ enum What {
 }
 
 pub(crate) fn run(arguments: &Arguments) -> Result<Exit, Error> {
-    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().map_err(Error::Runtime)?;
+    let runtime = crate::runtime::new()?;
     match &arguments.what {
         What::Doctor(arguments) => runtime.block_on(doctor::run(arguments)),
         What::Export(arguments) => runtime.block_on(export::run(arguments)),

@@ -64,7 +64,7 @@ impl AwsArguments {
                 printable(&arn.text)
             )));
         }
-        let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().map_err(Error::Runtime)?;
+        let runtime = crate::runtime::new()?;
         let (mut replies, unread) = runtime.block_on(Box::pin(self.ask(of_context.as_ref())))?;
         unread.iter().for_each(|gap| output::warning(printable(gap)));
         replies.extend((!unread.is_empty()).then(|| json!({"unread": unread})));
