@@ -51,7 +51,7 @@ def query(bench: Bench, bindings: int) -> Cost:
     (bench.folder / "aws.json").write_text(json.dumps({"RoleDetailList": roles}) + json.dumps(aws_auth))
 
     command = (bench.keelgate, "reach", "--to=s3://logs/0/", "-f", "rbac.json", "-f", "aws.json", "-o", "json")
-    costs = [bench.measure(*command) for _ in range(min(bench.rounds, 3))]
+    costs = [bench.measure(*command) for _ in range(bench.rounds)]
     if (found := len(json.loads((bench.folder / "output.txt").read_text())["sources"])) < bindings // 20:
         raise SystemExit(f"expected many sources among {bindings} bindings: got {found}")
     return Cost(min(cost.cpu_seconds for cost in costs), max(cost.peak_mebibytes for cost in costs))

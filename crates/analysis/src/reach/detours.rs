@@ -24,11 +24,9 @@ impl Graph<'_> {
             };
             let mut routes = Default::default();
             Search::run(self, &target, Certainty::Sure).add_routes(&mut routes);
-            let mut routes: Vec<Route> = routes
-                .into_values()
-                .filter(|it| !it.is_built_in && counts(it) && self.is_denied_by(rule, it, &action))
-                .collect();
-            routes.sort_by_key(|route| route.path.len());
+            let routes = Route::in_order(
+                routes.into_values().filter(|it| !it.is_built_in && counts(it) && self.is_denied_by(rule, it, &action)),
+            );
             (!routes.is_empty()).then_some((action, routes))
         })
     }

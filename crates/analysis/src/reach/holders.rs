@@ -21,8 +21,13 @@ struct Holding<'e> {
 #[derive(Default)]
 pub(super) struct OfKind<'e>(HashMap<&'e str, HashMap<&'e str, Vec<ActorId>>>);
 
+#[derive(Default)]
 pub(super) struct Holders<'e> {
-    holdings: Vec<Holding<'e>>,
+    /// Those of each holding.
+    holders: Vec<Vec<(&'e str, ActorId)>>,
+    /// The holdings' rules, by each resource as they spell it.
+    by_resource: HashMap<&'e str, Vec<(usize, &'e Rule)>>,
+    with_any_rule: Vec<usize>,
     by_kind: RefCell<HashMap<[String; 3], Rc<OfKind<'e>>>>,
 }
 
@@ -50,14 +55,26 @@ impl<'e> Holders<'e> {
                 Holding { rules: policy.rules.as_ref().map(|rules| rules.iter().collect()), holders }
             }));
         }
-        Self { holdings, by_kind: RefCell::default() }
+        let mut all = Self::default();
+        holdings.into_iter().for_each(|holding| all.add(holding));
+        all
     }
 
     /// Whoever can give themselves a right is worth trying for it.
     pub(super) fn add_powers(&mut self, powers: &Powers<'e>) {
-        self.holdings
-            .extend(powers.all().map(|(id, namespace, rules)| Holding { rules, holders: vec![(namespace, id)] }));
+        powers.all().for_each(|(id, namespace, rules)| self.add(Holding { rules, holders: vec![(namespace, id)] }));
         self.by_kind.take();
+    }
+
+    fn add(&mut self, Holding { rules, holders }: Holding<'e>) {
+        let position = self.holders.len();
+        self.holders.push(holders);
+        self.with_any_rule.extend(rules.is_none().then_some(position));
+        for rule in rules.into_iter().flatten() {
+            for resource in &rule.resources {
+                self.by_resource.entry(resource).or_default().push((position, rule));
+            }
+        }
     }
 
     pub(super) fn of(&self, action: &ResourceAction) -> Rc<OfKind<'e>> {
@@ -66,24 +83,21 @@ impl<'e> Holders<'e> {
     }
 
     fn index(&self, [verb, group, resource]: &[String; 3]) -> OfKind<'e> {
+        let on_any_parent = resource.split_once('/').map(|(_, subresource)| format!("*/{subresource}"));
+        let spellings = [resource.as_str(), "*"].into_iter().chain(on_any_parent.as_deref());
+        let rules = spellings.filter_map(|spelling| self.by_resource.get(spelling)).flatten();
+        let mut named: Vec<(usize, &str)> = self.with_any_rule.iter().map(|position| (*position, "")).collect();
+        for (position, rule) in rules.filter(|(_, rule)| rule.has_verb(verb) && rule.has_group(group)) {
+            let names = rule.resource_names.iter().map(String::as_str);
+            named.extend(names.chain(rule.resource_names.is_empty().then_some("")).map(|name| (*position, name)));
+        }
+        named.sort_unstable();
+        // The empty name sorts first, and takes in the others.
+        named.dedup_by(|later, earlier| later == earlier || *earlier == (later.0, ""));
+
         let mut index = OfKind::default();
-        for Holding { rules, holders } in &self.holdings {
-            let fitting = rules
-                .iter()
-                .flatten()
-                .filter(|rule| rule.has_verb(verb) && rule.has_group(group) && rule.has_resource_path(resource));
-            let mut names: Vec<&str> = Vec::from_iter(rules.is_none().then_some(""));
-            for rule in fitting {
-                names.extend(
-                    rule.resource_names.iter().map(String::as_str).chain(rule.resource_names.is_empty().then_some("")),
-                );
-            }
-            if names.contains(&"") {
-                names = vec![""];
-            }
-            for (name, (namespace, id)) in
-                names.into_iter().flat_map(|name| holders.iter().map(move |holder| (name, holder)))
-            {
+        for (position, name) in named {
+            for (namespace, id) in self.holders.get(position).into_iter().flatten() {
                 index.0.entry(namespace).or_default().entry(name).or_default().push(*id);
             }
         }

@@ -23,7 +23,7 @@ mod search;
 mod target;
 mod ways;
 
-use std::collections::BTreeMap;
+use std::collections::HashMap;
 
 use actors::{ActorId, Actors};
 use aws::AwsIndex;
@@ -82,16 +82,14 @@ impl<'e> Graph<'e> {
     /// A path that is certain counts before a shorter one that is not, and one that rests on grants before one that
     /// a remote webhook merely might allow.
     pub fn routes_to(&self, target: &Target) -> Vec<Route> {
-        let mut routes: BTreeMap<Party, Route> = BTreeMap::new();
+        let mut routes: HashMap<Party, Route> = HashMap::new();
         let mut next = Some(Certainty::Sure);
         while let Some(accepted) = next {
             let search = Search::run(self, target, accepted);
             search.add_routes(&mut routes);
             next = search.next_certainty();
         }
-        let mut routes: Vec<Route> = routes.into_values().collect();
-        routes.sort_by_key(|route| (route.answer, route.path.len()));
-        routes
+        Route::in_order(routes.into_values())
     }
 
     /// The party as the routes name it: a role's session stands for the role, which has its path.

@@ -21,6 +21,15 @@ pub struct Route {
     pub is_built_in: bool,
 }
 
+impl Route {
+    /// The yeses first, the nearest first, and then by name.
+    pub(super) fn in_order(routes: impl Iterator<Item = Self>) -> Vec<Self> {
+        let mut routes: Vec<Self> = routes.collect();
+        routes.sort_unstable_by(|a, b| (a.answer, a.path.len(), &a.source).cmp(&(b.answer, b.path.len(), &b.source)));
+        routes
+    }
+}
+
 /// A kind of step. Its name in JSON is a promise.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
 #[serde(rename_all = "kebab-case")]

@@ -2,7 +2,7 @@
 
 mod offers;
 
-use std::collections::{BTreeMap, HashMap, HashSet, VecDeque};
+use std::collections::{HashMap, HashSet, VecDeque};
 use std::rc::Rc;
 
 use keelgate_access::chain::AuthorizerType;
@@ -37,6 +37,8 @@ pub(super) struct Search<'g, 'e> {
     /// The most certain thing that was not accepted.
     passed_over: Option<Certainty>,
     reached: HashMap<Node, Arrival>,
+    /// The same of actors alone, since it is asked of every candidate.
+    has_reached_actor: Vec<bool>,
     /// In the order reached, which is also the queue.
     order: Vec<Node>,
     waiting: HashMap<ListKey, Vec<ActorId>>,
@@ -73,8 +75,19 @@ impl<'g, 'e> Search<'g, 'e> {
             .map(|(id, _)| id)
             .collect();
         let (reached, order, waiting, tried, assumers) = Default::default();
-        let mut search =
-            Self { graph, accepted, passed_over, reached, order, waiting, tried, everyone, name_pickers, assumers };
+        let mut search = Self {
+            graph,
+            accepted,
+            passed_over,
+            has_reached_actor: vec![false; actors.ids().len()],
+            reached,
+            order,
+            waiting,
+            tried,
+            everyone,
+            name_pickers,
+            assumers,
+        };
         search.start(target);
         let mut next = 0;
         while let Some(node) = search.order.get(next).copied() {
@@ -90,7 +103,7 @@ impl<'g, 'e> Search<'g, 'e> {
     }
 
     /// Adds the sources that have no route yet.
-    pub(super) fn add_routes(&self, routes: &mut BTreeMap<Party, Route>) {
+    pub(super) fn add_routes(&self, routes: &mut HashMap<Party, Route>) {
         for node in &self.order {
             let Some(source) = self.source(*node).filter(|source| !routes.contains_key(source)) else { continue };
             let arrivals =
@@ -146,8 +159,7 @@ impl<'g, 'e> Search<'g, 'e> {
                     Party::Iam(arn) => self.graph.aws.find(arn).map(Node::Principal),
                     Party::Subject(subject) => self.graph.actors.find(subject).map(Node::Actor),
                 };
-                self.order.extend(node);
-                return self.reached.extend(node.map(|node| (node, None)));
+                return node.into_iter().for_each(|node| self.add(node, None));
             }
         };
         ways.iter().for_each(|way| self.offer(way, None));
@@ -274,6 +286,14 @@ impl<'g, 'e> Search<'g, 'e> {
         links.into_iter().for_each(|link| _ = self.arrive(link.from, link.kind, link.action, link.proof, to));
     }
 
+    fn add(&mut self, node: Node, arrival: Arrival) {
+        if let Node::Actor(id) = node {
+            self.has_reached_actor.get_mut(id).into_iter().for_each(|has| *has = true);
+        }
+        self.reached.insert(node, arrival);
+        self.order.push(node);
+    }
+
     fn accepts(&mut self, certainty: Certainty) -> bool {
         if certainty > self.accepted {
             self.passed_over = Some(self.passed_over.map_or(certainty, |before| before.min(certainty)));
@@ -291,8 +311,7 @@ impl<'g, 'e> Search<'g, 'e> {
                 via: proof.via,
                 doubts: proof.doubts,
             };
-            self.reached.insert(from, Some((Rc::new(step), to)));
-            self.order.push(from);
+            self.add(from, Some((Rc::new(step), to)));
         }
         self.reached.contains_key(&from)
     }

@@ -13,6 +13,9 @@ use crate::reach::proof::{Certainty, Proof, request};
 use crate::reach::ways::{ECHOING_VERBS, Need, UNNAMED, Way};
 use crate::reach::{Graph, StepKind};
 
+/// Going through this many again costs less than keeping track of them.
+const SHORT_LIST: usize = 16;
+
 impl Search<'_, '_> {
     /// Tries a way for everyone who might be able to take it.
     pub(super) fn offer(&mut self, way: &Way, to: Option<Node>) {
@@ -26,7 +29,7 @@ impl Search<'_, '_> {
         everyone.retain(|id| !attempt(self, *id));
         self.everyone = everyone;
         let masters = graph.actors.group(groups::MASTERS).and_then(|id| graph.actors.get(id));
-        masters.into_iter().for_each(|masters| self.sift(&masters.members, None, &mut attempt));
+        masters.into_iter().for_each(|masters| _ = self.sift(&masters.members, None, &mut attempt));
         for (_, taken_in) in graph
             .actors
             .allow_rules
@@ -51,8 +54,7 @@ impl Search<'_, '_> {
             for near in holders.near(action) {
                 self.sift(near, None, &mut |search, id| {
                     let members = graph.actors.get(id).map_or(&[][..], |actor| &actor.members);
-                    search.sift(members, None, &mut attempt);
-                    attempt(search, id) && search.waiting.get(&(members.as_ptr(), None)).is_none_or(Vec::is_empty)
+                    search.sift(members, None, &mut attempt) & attempt(search, id)
                 });
             }
         }
@@ -63,15 +65,22 @@ impl Search<'_, '_> {
         }
     }
 
-    /// Goes through what is left of a list, and drops each candidate that `is_done` with.
-    fn sift(&mut self, list: &[ActorId], kind: Option<StepKind>, is_done: &mut dyn FnMut(&mut Self, ActorId) -> bool) {
-        if list.is_empty() {
-            return;
+    /// Goes through what is left of a list, and drops each candidate that `is_done` with. True if that is all of them.
+    fn sift(
+        &mut self,
+        list: &[ActorId],
+        kind: Option<StepKind>,
+        is_done: &mut dyn FnMut(&mut Self, ActorId) -> bool,
+    ) -> bool {
+        if list.len() <= SHORT_LIST && kind.is_none() {
+            return list.iter().filter(|id| !is_done(self, **id)).count() == 0;
         }
         let key = (list.as_ptr(), kind);
         let mut left = self.waiting.remove(&key).unwrap_or_else(|| list.to_vec());
         left.retain(|id| !is_done(self, *id));
+        let is_empty = left.is_empty();
         self.waiting.insert(key, left);
+        is_empty
     }
 
     /// The same for a list that is tried again and again, and so is worth keeping for each kind of step.
@@ -96,7 +105,7 @@ impl Search<'_, '_> {
 
     /// Whether the actor is reached, now or from before.
     fn attempt(&mut self, id: ActorId, way: &Way, action: &Action, to: Option<Node>) -> bool {
-        if self.reached.contains_key(&Node::Actor(id)) {
+        if self.has_reached_actor.get(id) == Some(&true) {
             return true;
         }
         let Some(proof) = self

@@ -63,9 +63,16 @@ fn live_a_whole_life(deployer: &Deployer) {
     let left = deployer.cluster.kubectl(ADMIN, &["get", "secret,cm,svc,deploy,job,offer", "-n", &deployer.namespace]);
     assert_eq!(left.success(), "");
 
-    // The next Helm must install the definition for itself.
-    admin.send("DELETE", DEFINITION, "").unwrap();
-    wait_for("the definition to go", || (admin.get(DEFINITION).status == 404).then_some(()));
+    // The next install must make the definition for itself.
+    let remove_definition = || {
+        admin.send("DELETE", DEFINITION, "").unwrap();
+        wait_for("the definition to go", || (admin.get(DEFINITION).status == 404).then_some(()));
+    };
+    remove_definition();
+    // A list that shows the definition ready is followed by no watch. A streamed one is a watch itself.
+    deployer.helm("install web ./shop --no-hooks").success();
+    helm("uninstall web");
+    remove_definition();
 }
 
 fn requests(deployer: &Deployer) -> Vec<Asked> {

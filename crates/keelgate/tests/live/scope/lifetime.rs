@@ -48,7 +48,7 @@ fn the_child_gets_a_private_kubeconfig_and_gives_its_exit_code() {
 #[test]
 fn signals_reach_the_command() {
     for (signal, script, code) in
-        [("TERM", WAITER.to_owned(), 143), ("HUP", format!("trap \"exit 9\" HUP; {WAITER}"), 9)]
+        [("TERM", WAITER.to_owned(), 143), ("USR1", format!("trap \"exit 9\" USR1; {WAITER}"), 9)]
     {
         let agent = Agent::alone();
         let mut process = start(&agent, "", &script);
