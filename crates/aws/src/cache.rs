@@ -2,8 +2,7 @@
 //!
 //! A run that finds an entry missing takes a [`Turn`] to fill it, so of many parallel runs one asks AWS, or a person.
 
-use std::fs::{self, DirBuilder};
-use std::os::unix::fs::{DirBuilderExt, PermissionsExt};
+use std::fs;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant, UNIX_EPOCH};
 
@@ -42,10 +41,7 @@ impl Entry {
     /// The entry that `identity`, which is all that decides whose the credentials are, names.
     pub(crate) fn of(folder: &Path, identity: &impl Serialize) -> Result<Self, Error> {
         let open = || -> Result<Self, Cause> {
-            DirBuilder::new().recursive(true).mode(0o700).create(folder)?;
-            if folder.metadata()?.permissions().mode() & 0o077 != 0 {
-                return Err("other users have access to it: run chmod 700 on it".into());
-            }
+            keelgate_files::system::private_folder(folder)?;
             let digest = Sha256::digest(serde_json::to_vec(identity)?);
             let path = folder.join(digest.iter().map(|byte| format!("{byte:02x}")).collect::<String>());
             Ok(Self { path: path.with_extension("json"), turn: None })

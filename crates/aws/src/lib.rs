@@ -20,6 +20,7 @@ mod role;
 mod roots;
 mod session;
 mod sign;
+mod system;
 mod turn;
 
 pub use eks::Cluster;

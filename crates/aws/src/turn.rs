@@ -5,9 +5,10 @@
 
 use std::fs::{self, File, TryLockError};
 use std::io::{self, Write};
-use std::os::unix::fs::OpenOptionsExt;
 use std::path::Path;
 use std::time::{Duration, Instant};
+
+use crate::system::is_suspended;
 
 const SILENCE: Duration = Duration::from_secs(1);
 /// Time for the person at the other run to type an MFA code.
@@ -35,7 +36,7 @@ pub(crate) struct Turn {
 impl Turn {
     /// None if another run keeps it. `since` is when this run first looked, so that a chain of roles waits once.
     pub(crate) fn wait(path: &Path, since: Instant, tell: impl Fn(&Delay)) -> io::Result<Option<Self>> {
-        let mut lock = File::options().write(true).create(true).truncate(false).mode(0o600).open(path)?;
+        let mut lock = File::options().write(true).create(true).truncate(false).open(path)?;
         let mut has_told = false;
         loop {
             match lock.try_lock() {
@@ -64,10 +65,4 @@ impl Turn {
         lock.write_all(std::process::id().to_string().as_bytes())?;
         Ok(Some(Self { _lock: lock }))
     }
-}
-
-/// As after Ctrl-Z, or when a background job has tried to read the terminal. False where the system does not say.
-fn is_suspended(process: u32) -> bool {
-    let status = fs::read_to_string(format!("/proc/{process}/status")).unwrap_or_default();
-    status.lines().filter_map(|line| line.strip_prefix("State:")).any(|state| state.trim().starts_with(['T', 't']))
 }

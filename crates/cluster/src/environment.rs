@@ -18,7 +18,7 @@ pub(crate) fn default_files() -> Vec<PathBuf> {
     if std::env::var_os("KUBECONFIG").is_some_and(|listed| !listed.is_empty()) {
         return listed_files();
     }
-    let folder = PathBuf::from(std::env::var_os("HOME").unwrap_or_default()).join(".kube");
+    let folder = crate::system::home().unwrap_or_default().join(".kube");
     // kubectl copies a file with the old name to the new one. Reading it in place has the same effect.
     let [new, old] = ["config", ".kubeconfig"].map(|name| folder.join(name));
     vec![if !new.exists() && old.exists() { old } else { new }]

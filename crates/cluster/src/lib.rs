@@ -22,6 +22,7 @@ mod kubeconfig;
 mod proxy;
 mod session;
 mod settings;
+mod system;
 pub mod tls;
 mod url;
 

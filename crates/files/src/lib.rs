@@ -4,7 +4,7 @@ mod compression;
 mod parallel;
 mod records;
 pub mod repository;
-mod signals;
+pub mod system;
 mod write;
 
 use std::fs::File;
@@ -13,7 +13,6 @@ use std::path::{Path, PathBuf};
 
 pub use parallel::in_parallel;
 pub use records::{Record, Records, list_logs};
-pub use signals::is_signal_ignored;
 use walkdir::WalkDir;
 pub use write::{NewFile, Readers, create_all, replace};
 
@@ -130,13 +129,14 @@ fn decoded(stream: impl Read) -> impl Read {
 
 #[cfg(test)]
 mod tests {
-    use std::fs;
-    use std::os::unix::fs::symlink;
-
     use super::*;
 
     #[test]
+    #[cfg(unix)]
     fn lists_a_mounted_config_map_once() {
+        use std::fs;
+        use std::os::unix::fs::symlink;
+
         let folder = tempfile::tempdir().unwrap();
         let root = folder.path();
         fs::create_dir_all(root.join("..2026")).unwrap();

@@ -1,20 +1,19 @@
 //! Writing files so that a failure loses nothing.
 
-use std::fs::{self, Permissions};
+use std::fs;
 use std::io::{self, Write};
-use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
 use tempfile::NamedTempFile;
 
-use crate::FileError;
+use crate::{FileError, system};
 
 /// Who may read a file.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Readers {
     /// Its owner alone.
     Owner,
-    /// Whoever the umask lets.
+    /// Whoever may read any new file there.
     Anyone,
 }
 
@@ -36,9 +35,8 @@ fn failed(path: &Path) -> impl FnOnce(io::Error) -> FileError {
 
 /// The whole text on disk, under a hidden name beside `path`.
 fn stage(path: &Path, text: &str, readers: Readers) -> io::Result<NamedTempFile> {
-    let mode = if readers == Readers::Owner { 0o600 } else { 0o666 };
     let folder = path.parent().unwrap_or(Path::new("."));
-    let mut staged = tempfile::Builder::new().permissions(Permissions::from_mode(mode)).tempfile_in(folder)?;
+    let mut staged = tempfile::Builder::new().make_in(folder, |path| system::create_file(path, readers))?;
     staged.write_all(text.as_bytes())?;
     staged.as_file().sync_all()?;
     Ok(staged)
@@ -49,13 +47,13 @@ pub fn replace(path: &Path, text: &str, readers: Readers) -> Result<(), FileErro
     let write = || match path.metadata() {
         // Such as /dev/stdout, which must not be renamed over.
         Ok(existing) if !existing.is_file() => fs::write(path, text),
-        Ok(existing) => {
+        Ok(_) => {
             let target = path.canonicalize()?;
-            let staged = stage(&target, text, Readers::Owner)?;
-            staged.as_file().set_permissions(existing.permissions())?;
-            Ok(staged.persist(target).map(drop)?)
+            let mut staged = stage(&target, text, Readers::Owner)?;
+            system::copy_permissions(&target, staged.as_file_mut())?;
+            system::rename(staged.into_temp_path(), &target)
         }
-        Err(_) => Ok(stage(path, text, readers)?.persist(path).map(drop)?),
+        Err(_) => system::rename(stage(path, text, readers)?.into_temp_path(), path),
     };
     write().map_err(failed(path))
 }
@@ -72,7 +70,7 @@ pub fn create_all(folder: &Path, files: &[NewFile]) -> Result<(), FileError> {
         let path = folder.join(file.name);
         let create = || {
             fs::create_dir_all(path.parent().unwrap_or(folder))?;
-            Ok(stage(&path, &file.text, file.readers)?.persist_noclobber(&path).map(drop)?)
+            Ok(stage(&path, &file.text, file.readers)?.into_temp_path().persist_noclobber(&path)?)
         };
         if let Err(error) = create() {
             created.iter().for_each(|path| _ = fs::remove_file(path));

@@ -26,6 +26,7 @@ mod remarks;
 mod render;
 mod stand_in;
 mod survey;
+mod system;
 
 pub use check::{Checked, Report, check};
 pub use error::{HelmError, RecordError};

@@ -1,20 +1,19 @@
 //! Values that can be read only once, such as `-f -` and `-f <(sops -d secrets.yaml)`.
 //!
 //! Helm runs several times, so they are read into memory, and each run gets them through a pipe of its own. They are
-//! never in a file, an argument or a variable.
+//! never in an argument or a variable, and only on Windows in a file.
 
 use std::collections::BTreeMap;
 use std::fs::File;
-use std::io::{self, PipeReader, Read, Write};
-use std::os::fd::AsRawFd;
+use std::io::{self, Read};
 use std::process::Command;
 use std::sync::Arc;
 
 use keelgate_document::printable;
-use rustix::io::{FdFlags, fcntl_setfd};
 
 use crate::error::HelmError;
 use crate::flags::Flags;
+use crate::system::{Handover, feed};
 
 const MAX_BYTES: u64 = 256 << 20;
 const STDIN: &str = "-";
@@ -23,10 +22,10 @@ const STDIN: &str = "-";
 #[derive(Default)]
 pub(crate) struct Piped(BTreeMap<String, Arc<[u8]>>);
 
-/// The pipes of one run of Helm. They must stay open until it has started.
+/// The pipes of one run of Helm. They must stay open until it has ended.
 #[derive(Default)]
 pub struct Pipes {
-    readers: Vec<PipeReader>,
+    handovers: Vec<Handover>,
     /// The path to give Helm in place of each one that the user gave.
     pub(crate) paths: BTreeMap<String, String>,
 }
@@ -65,10 +64,9 @@ impl Piped {
 impl Pipes {
     /// Gives the path at which the next program to start can read `content`.
     pub(crate) fn add(&mut self, content: Arc<[u8]>) -> io::Result<String> {
-        let reader = feed(content)?;
-        fcntl_setfd(&reader, FdFlags::empty())?;
-        let path = format!("/dev/fd/{}", reader.as_raw_fd());
-        self.readers.push(reader);
+        let handover = Handover::of(content)?;
+        let path = handover.path.clone();
+        self.handovers.push(handover);
         Ok(path)
     }
 }
@@ -86,11 +84,4 @@ fn read(path: &str) -> io::Result<Vec<u8>> {
         return Err(io::Error::other(format!("they are larger than the limit of {} MiB", MAX_BYTES >> 20)));
     }
     Ok(content)
-}
-
-/// A pipe holds little, so a thread writes as Helm reads. If Helm ends first, the write fails and the thread ends.
-fn feed(content: Arc<[u8]>) -> io::Result<PipeReader> {
-    let (reader, mut writer) = io::pipe()?;
-    std::thread::Builder::new().spawn(move || writer.write_all(&content))?;
-    Ok(reader)
 }

@@ -74,11 +74,11 @@ impl Invocation {
         self.run(prepared).await?.map_err(|said| HelmError::Failed { command, words: self.redactor().apply(&said) })
     }
 
-    pub(crate) async fn run(&self, Prepared { command, pipes }: Prepared) -> Result<Printed, HelmError> {
+    pub(crate) async fn run(&self, Prepared { command, pipes: _open }: Prepared) -> Result<Printed, HelmError> {
         let cannot_run = |error| HelmError::Start(printable(&self.program.to_string_lossy()).into_owned(), error);
         let mut helm = tokio::process::Command::from(command);
         let child = helm.stdout(Stdio::piped()).stderr(Stdio::piped()).kill_on_drop(true).spawn();
-        drop((helm, pipes));
+        drop(helm);
         let output = child.map_err(cannot_run)?.wait_with_output().await.map_err(cannot_run)?;
         let text = |bytes| String::from_utf8_lossy(bytes).into_owned();
         Ok(match output.status.success() {

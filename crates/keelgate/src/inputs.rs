@@ -14,6 +14,7 @@ use keelgate_analysis::estate::snapshot::Extent;
 use keelgate_analysis::{Estate, EstateInputs};
 use keelgate_document::{Origin, Problem, Tree, printable};
 use keelgate_files::repository::{self, Counterpart};
+use keelgate_files::system::NULL_DEVICE;
 
 use crate::error::Error;
 use crate::live::ClusterArguments;
@@ -143,7 +144,10 @@ impl InputArguments {
             return Err(Error::Usage("- is given twice, and stdin can be read only once".into()));
         }
         let (shared, [before, after]) = (self.read_trees()?, sides);
-        let read = |side: &Path, path, earlier| match side == Path::new("/dev/null") {
+        let read = |side: &Path, path, earlier| match ["/dev/null", NULL_DEVICE]
+            .iter()
+            .any(|it| side.as_os_str().eq_ignore_ascii_case(it))
+        {
             true => Ok(Tree::default()),
             false => self.read_tree(side, Some(Counterpart { path, earlier })),
         };

@@ -15,6 +15,7 @@ const GREETING_TIMEOUT: Duration = Duration::from_secs(1);
 pub(crate) struct Log(());
 
 pub(crate) fn start() -> Result<Log, Error> {
+    keelgate_server::check_supported()?;
     log::start().map_err(Error::Runtime)?;
     let subscriber =
         tracing_subscriber::fmt().json().flatten_event(true).with_target(false).with_writer(|| log::Writer);

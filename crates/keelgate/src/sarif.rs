@@ -72,8 +72,14 @@ fn file_uri(file: &Path, here: Option<&Path>) -> Option<String> {
         }
         None => real,
     };
-    let scheme = if path.is_absolute() { "file://" } else { "" };
-    Some(format!("{scheme}{}", utf8_percent_encode(&path.to_string_lossy(), ESCAPED_IN_PATHS)))
+    let text = keelgate_files::system::with_slashes(&path);
+    // On Windows a canonical path starts with `//?/`, and then a drive or `UNC/` and a host.
+    let (start, rest) = match text.strip_prefix("//?/").filter(|_| cfg!(windows)).and_then(|it| it.split_once('/')) {
+        Some(("UNC", rest)) => ("file://".to_owned(), rest),
+        Some((drive, rest)) => (format!("file:///{drive}/"), rest),
+        None => (if path.is_absolute() { "file://" } else { "" }.to_owned(), text.as_str()),
+    };
+    Some(format!("{start}{}", utf8_percent_encode(rest, ESCAPED_IN_PATHS)))
 }
 
 /// Such as `not-in-a-file/cluster/ClusterRole%20view`. With a path for each object, their alerts stay apart.

@@ -1,8 +1,6 @@
 //! Headless Chromium, driven over WebDriver.
 
 use std::env;
-use std::fs;
-use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use serde_json::{Value, json};
@@ -75,8 +73,10 @@ impl Browser {
         // Over a pipe, the browser ends when its driver does.
         flags.push("--remote-debugging-pipe".into());
         // Chromium refuses to start its sandbox as root. What this process has just made is owned by its user.
-        let is_root = fs::metadata(scratch.root()).expect("look at a folder").uid() == 0;
-        flags.extend(is_root.then(|| "--no-sandbox".into()));
+        #[cfg(unix)]
+        if std::os::unix::fs::MetadataExt::uid(&std::fs::metadata(scratch.root()).expect("look at a folder")) == 0 {
+            flags.push("--no-sandbox".into());
+        }
         let wanted = json!({
             "goog:chromeOptions": {"binary": on_path("chromium"), "args": flags},
             "goog:loggingPrefs": {"browser": "ALL", "performance": "ALL"},

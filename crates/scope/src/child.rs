@@ -1,6 +1,5 @@
 //! Runs the command of a scope, and passes on its signals and its exit code.
 
-use std::os::unix::process::{CommandExt, ExitStatusExt};
 use std::process::{Command, ExitStatus};
 use std::time::Duration;
 
@@ -14,8 +13,7 @@ use crate::folder::{Folder, Place};
 use crate::janitor::Janitor;
 use crate::notice::Notice;
 use crate::plan::{End, Open, Plan};
-use crate::signals::{self, Signals};
-use crate::system::{self, Pid, Signal, is_in_foreground};
+use crate::system::{self, Signal, Signals, is_in_foreground};
 use crate::{POLL_INTERVAL, detached, environment, plugin, shell};
 
 /// SIGTERM comes this long before the limit, so that Helm can still mark its release as failed.
@@ -42,7 +40,7 @@ impl Plan {
     ) -> Result<u8, ScopeError> {
         if plugin::is_running() {
             // Helm passes no signal on to its plugin, and just ends.
-            system::end_with_parent();
+            system::end_with_parent().map_err(ScopeError::System)?;
         }
         let runtime = system::runtime().map_err(ScopeError::System)?;
         let folder = Folder::create()?;
@@ -81,6 +79,9 @@ fn supervise(
             End::TimeLimit => Notice::TimeLimit,
         });
         let mut family = Family::of(target);
+        if !family.is_seen() {
+            notify(Notice::ProcessesUnseen);
+        }
         family.send(Signal::TERM);
         tokio::select! {
             _ = open.end(Duration::ZERO) => {}
@@ -89,7 +90,7 @@ fn supervise(
         Err((end, family))
     });
     let closed = open.close(!ended.as_ref().is_ok_and(ExitStatus::success), notify);
-    let is_interrupted = ended.as_ref().is_ok_and(|status| status.signal() == Some(Signal::INT.as_raw()));
+    let is_interrupted = ended.as_ref().is_ok_and(|status| signal_code(*status) == Some(system::INTERRUPTED.into()));
     let code = match ended {
         Ok(status) => code_of(status),
         Err((end, mut family)) => {
@@ -109,7 +110,7 @@ fn supervise(
     // Away from a terminal, the caller is a program that reads the exit code.
     if is_interrupted && is_in_foreground() {
         drop(janitor);
-        signals::end_as_interrupted();
+        system::end_as_interrupted();
     }
     Ok(code)
 }
@@ -125,12 +126,12 @@ fn spawn(open: &Open, mut command: Command) -> Result<(Child, Target), ScopeErro
     // A group of its own lets a signal reach its children too, but would take the terminal away from it.
     let leads_group = !system::has_terminal();
     if leads_group {
-        command.process_group(0);
+        system::lead_group(&mut command);
     }
     let name = command.get_program().display().to_string();
     let started = tokio::process::Command::from(command).spawn().and_then(|child| {
-        let pid = child.id().and_then(|id| Pid::from_raw(id.try_into().ok()?)).ok_or(std::io::ErrorKind::NotFound)?;
-        Ok((child, Target { pid, leads_group }))
+        let id = child.id().ok_or(std::io::ErrorKind::NotFound)?;
+        Ok((child, Target { id, leads_group }))
     });
     started.map_err(|error| ScopeError::Spawn(name, error))
 }
@@ -166,6 +167,10 @@ async fn gone(family: &mut Family) {
 
 /// As a shell reports it.
 fn code_of(status: ExitStatus) -> u8 {
-    let code = status.code().or(status.signal().map(|signal| 128 + signal));
+    let code = signal_code(status).or(status.code());
     code.and_then(|code| code.try_into().ok()).unwrap_or(FAILURE)
+}
+
+fn signal_code(status: ExitStatus) -> Option<i32> {
+    system::fatal_signal(status).map(|signal| 128 + signal)
 }

@@ -13,7 +13,7 @@ use crate::error::ScopeError;
 use crate::folder::{Folder, Place, is_locked};
 use crate::notice::Notice;
 use crate::plan::Plan;
-use crate::signals::Signals;
+use crate::system::Signals;
 use crate::{ci, system};
 
 /// Tells a second copy of `start-ci` that it is the scope, and where.
@@ -61,6 +61,11 @@ pub enum Launch {
     Started(Started),
     /// Its process has ended. This is what it wrote to its standard error, which says why.
     Failed(Vec<u8>),
+}
+
+/// Refuses a system on which a scope cannot outlive the command that starts it.
+pub fn check_supported() -> Result<(), ScopeError> {
+    if system::CAN_DETACH { Ok(()) } else { Err(ScopeError::CannotDetach) }
 }
 
 /// Set if this process is the scope itself.

@@ -15,7 +15,7 @@ pub const SCOPE_VARIABLE: &str = "KEELGATE_SCOPE";
 const REPLACED_VARIABLE: &str = "KEELGATE_SCOPE_REPLACED";
 
 /// A kubeconfig that cannot be read or created. With one that is merely missing, kubectl would try `localhost:8080`.
-const NO_KUBECONFIG: &str = "/dev/null/no-scope";
+const NO_KUBECONFIG: &str = keelgate_files::system::NOWHERE;
 
 /// Each of these wins over the kubeconfig, or is what a client falls back on once that is gone.
 const CLEARED: [&str; 9] = [

@@ -46,6 +46,12 @@ pub enum ScopeError {
     /// The environment is left over from a scope that never started.
     #[error("KUBECONFIG names no cluster, because an earlier scope failed to start; give --kubeconfig")]
     NoKubeconfig,
+    /// The system is Windows.
+    #[error("a scope cannot run in the background on Windows: put the commands in a script, and use `scope run`")]
+    CannotDetach,
+    /// The system does not show Helm's command line, and so not the flags that Helm took out of the scope's command.
+    #[error("cannot see whether Helm took flags such as -n out of the command: run `keelgate scope run` without Helm")]
+    CommandUnseen,
     /// The record's path is that of a folder.
     #[error("--record takes a file, and {0} is a folder")]
     RecordIsFolder(PathBuf),

@@ -1,47 +1,63 @@
 //! A command with all that it has started.
 
-use crate::system::{self, Pid, Process, Signal, living};
+use crate::system::{self, Process, Processes, Signal};
 
 /// The command, or its whole process group if it leads one.
 #[derive(Clone, Copy)]
 pub(crate) struct Target {
-    pub(crate) pid: Pid,
+    pub(crate) id: u32,
     pub(crate) leads_group: bool,
 }
 
 impl Target {
     pub(crate) fn send(self, signal: Signal) {
-        let send = if self.leads_group { system::signal_group } else { system::signal_process };
-        send(self.pid, signal);
+        if self.leads_group { system::signal_group(self.id, signal) } else { system::signal_process(self.id, signal) }
     }
 }
 
 /// The command's group and descendants. One that has been seen stays known after its parent has gone.
-pub(crate) struct Family(Vec<Process>);
+pub(crate) struct Family {
+    target: Target,
+    /// None if the system does not list its processes, which leaves only the target to signal.
+    members: Option<(Vec<Process>, Processes)>,
+}
 
 impl Family {
     pub(crate) fn of(target: Target) -> Self {
-        let id = target.pid.as_raw_nonzero().get();
-        let is_root = |process: &Process| process.id == id || (target.leads_group && process.group == id);
-        Self(living().into_iter().filter(is_root).collect())
+        let is_root = |process: &Process| {
+            process.id == target.id || (target.leads_group && system::is_in_group(process.id, target.id))
+        };
+        let members =
+            Processes::new().and_then(|mut all| Some((all.living()?.into_iter().filter(is_root).collect(), all)));
+        Self { target, members }
     }
 
-    /// Whether any is left.
+    pub(crate) fn is_seen(&self) -> bool {
+        self.members.is_some()
+    }
+
+    /// Whether any may be left.
     pub(crate) fn is_alive(&mut self) -> bool {
-        let is_known =
-            |found: &Process| self.0.iter().any(|known| (known.id, known.started) == (found.id, found.started));
-        let (mut members, mut others): (Vec<_>, Vec<_>) = living().into_iter().partition(is_known);
+        let Some((known, all)) = &mut self.members else { return true };
+        let Some(living) = all.living() else { return true };
+        let is_known = |found: &Process| known.iter().any(|it| (it.id, it.started) == (found.id, found.started));
+        let (mut members, mut others): (Vec<_>, Vec<_>) = living.into_iter().partition(is_known);
         let mut next = 0;
-        while let Some(parent) = members.get(next).map(|member| member.id) {
-            members.extend(others.extract_if(.., |other| other.parent == parent));
+        while let Some(parent) = members.get(next).copied() {
+            // Windows keeps a dead parent's ID, which a later process may have got.
+            let is_child = |other: &mut Process| other.parent == Some(parent.id) && other.started >= parent.started;
+            members.extend(others.extract_if(.., is_child));
             next += 1;
         }
-        self.0 = members;
-        !self.0.is_empty()
+        *known = members;
+        !known.is_empty()
     }
 
     pub(crate) fn send(&mut self, signal: Signal) {
         self.is_alive();
-        self.0.iter().filter_map(|member| Pid::from_raw(member.id)).for_each(|pid| system::signal_process(pid, signal));
+        match &self.members {
+            Some((members, _)) => members.iter().for_each(|member| system::signal_process(member.id, signal)),
+            None => self.target.send(signal),
+        }
     }
 }

@@ -1,12 +1,12 @@
 //! A scope's private folder.
 
-use std::fs::{self, File, Permissions};
+use std::fs::{self, File};
 use std::io;
-use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 
+use keelgate_files::system;
+
 use crate::error::ScopeError;
-use crate::system;
 
 const PREFIX: &str = "keelgate-scope-";
 
@@ -18,7 +18,7 @@ impl Place {
     /// Refuses any other folder, since ending a scope removes it.
     pub fn at(path: &Path) -> Result<Self, ScopeError> {
         let is_named = path.file_name().is_some_and(|name| name.to_string_lossy().starts_with(PREFIX));
-        let is_own = |found: fs::Metadata| found.is_dir() && found.uid() == system::user_id();
+        let is_own = |found: fs::Metadata| found.is_dir() && system::is_own(path);
         let fits = is_named && path.symlink_metadata().ok().is_none_or(is_own);
         if fits { Ok(Self(path.to_owned())) } else { Err(ScopeError::Foreign(path.to_owned())) }
     }
@@ -76,11 +76,7 @@ impl Folder {
     pub(crate) fn create() -> Result<Self, ScopeError> {
         Place::all();
         let create = || {
-            let parent = std::path::absolute(std::env::temp_dir())?;
-            let folder = tempfile::Builder::new()
-                .prefix(PREFIX)
-                .permissions(Permissions::from_mode(0o700))
-                .tempdir_in(parent)?;
+            let folder = system::temporary_folder(PREFIX)?;
             // Locked before it has its name, so that no other process takes the folder for a dead one.
             let log = tempfile::NamedTempFile::new_in(&folder)?;
             log.as_file().lock()?;
@@ -110,6 +106,8 @@ impl Folder {
 impl Drop for Folder {
     fn drop(&mut self) {
         if !self.is_handed_over {
+            // Some of Windows' file systems keep a folder for as long as a file in it is open.
+            let _open = self.lock.take().filter(|_| !cfg!(windows));
             self.place.remove();
         }
     }

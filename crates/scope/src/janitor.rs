@@ -3,14 +3,13 @@
 //! It reads a pipe that only `run` holds open, and so learns of its death however that comes.
 
 use std::io::{self, Write};
-use std::os::unix::process::CommandExt;
 use std::process::{Child, Stdio};
 use std::time::{Duration, Instant};
 
 use crate::error::ScopeError;
 use crate::family::{Family, Target};
 use crate::folder::{Folder, Place};
-use crate::system::{self, Pid, Signal};
+use crate::system::{self, Signal};
 
 /// The scope's port is closed by then, so the command has nothing to finish but its own tidying.
 const GRACE: Duration = Duration::from_secs(1);
@@ -24,14 +23,14 @@ impl Janitor {
             let mut command = system::own_program(["scope", "janitor"])?;
             command.arg(folder.place.path());
             // In a group of its own, so that whatever kills `run`'s group spares it.
-            command.process_group(0).stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::null()).spawn()
+            system::lead_group(&mut command).stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::null()).spawn()
         };
         spawn().map(Self).map_err(|error| ScopeError::Spawn("a second copy of this program".into(), error))
     }
 
     /// Names it as `kill` does: a group by its negative.
     pub(crate) fn watch(&mut self, target: Target) {
-        let line = format!("{}{}\n", if target.leads_group { "-" } else { "" }, target.pid.as_raw_nonzero());
+        let line = format!("{}{}\n", if target.leads_group { "-" } else { "" }, target.id);
         self.0.stdin.iter_mut().for_each(|pipe| _ = pipe.write_all(line.as_bytes()));
     }
 }
@@ -46,12 +45,7 @@ impl Drop for Janitor {
 /// The janitor's whole life.
 pub fn clean_up_after_parent(place: &Place) {
     let told = io::read_to_string(io::stdin()).unwrap_or_default();
-    let target = told.trim().parse::<i32>().ok().and_then(|number| {
-        Some(Target {
-            pid: Pid::from_raw(number.checked_abs()?).filter(|pid| !pid.is_init())?,
-            leads_group: number < 0,
-        })
-    });
+    let target = told.trim().parse::<i32>().ok().map(|it| Target { id: it.unsigned_abs(), leads_group: it < 0 });
     place.remove();
     let Some(mut family) = target.map(Family::of) else { return };
     family.send(Signal::TERM);

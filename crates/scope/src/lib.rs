@@ -19,7 +19,6 @@ mod plan;
 pub mod plugin;
 mod record;
 mod shell;
-mod signals;
 mod system;
 
 use std::time::Duration;
@@ -29,7 +28,7 @@ pub use folder::Place;
 pub use janitor::clean_up_after_parent;
 pub use notice::Notice;
 pub use plan::Plan;
-pub use signals::interrupt_self;
+pub use system::{command, interrupt_self};
 
 /// How soon a scope notices that it has been stopped.
 const POLL_INTERVAL: Duration = Duration::from_millis(50);

@@ -17,4 +17,6 @@ pub enum Notice<'a> {
     GrantNotRecorded(&'a Problem),
     /// The user's shell is of a kind whose start-up files may undo the scope's variables.
     UnknownShell,
+    /// The command is being stopped, but the system does not say what it has started.
+    ProcessesUnseen,
 }

@@ -3,7 +3,6 @@
 //! Many people set `KUBECONFIG` in their shell's start-up file, which would undo the scope. So the scope's variables
 //! are set again after that.
 
-use std::path::Path;
 use std::process::Command;
 
 use keelgate_files::Readers;
@@ -13,9 +12,10 @@ use crate::environment::{self, Variables};
 use crate::error::ScopeError;
 use crate::folder::Place;
 use crate::notice::Notice;
+use crate::system;
 
 pub(crate) fn command(place: &Place, variables: &Variables, notify: &dyn Fn(Notice)) -> Result<Command, ScopeError> {
-    let program = variable("SHELL").unwrap_or("/bin/sh".into());
+    let program = variable("SHELL").unwrap_or_else(system::default_shell);
     let quoted = |text: &str| shlex::try_quote(text).unwrap_or_default().into_owned();
     let again = environment::shell_lines(variables) + "PS1=\"(scope $HELM_NAMESPACE) ${PS1:-}\"\n";
     let source = |own: &str| format!("if [ -r {own} ]; then . {own}; fi\n");
@@ -24,7 +24,7 @@ pub(crate) fn command(place: &Place, variables: &Variables, notify: &dyn Fn(Noti
         keelgate_files::replace(&path, &text, Readers::Owner).map(|()| path)
     };
     let mut command = Command::new(&program);
-    match Path::new(&program).file_name().and_then(|name| name.to_str()).unwrap_or_default() {
+    match keelgate_files::system::program_name(&program).as_str() {
         "bash" => command.arg("--rcfile").arg(write("rc", source("~/.bashrc") + &again)?),
         "sh" | "dash" | "ash" | "ksh" | "mksh" => {
             command.env("ENV", write("rc", source(&quoted(&variable("ENV").unwrap_or_default())) + &again)?)
@@ -39,6 +39,8 @@ pub(crate) fn command(place: &Place, variables: &Variables, notify: &dyn Fn(Noti
             write(".zshrc", own("$keelgate_zdotdir", ".zshrc") + &again)?;
             command.env("ZDOTDIR", place.path())
         }
+        // With /D it runs no start-up commands.
+        "cmd" => command.arg("/D").env("PROMPT", "(scope) $P$G"),
         _ => {
             notify(Notice::UnknownShell);
             &mut command

@@ -1,13 +1,7 @@
 //! Tries a Config's files without serving them.
 
-use std::os::unix::ffi::OsStrExt;
-use std::os::unix::fs::FileTypeExt;
-use std::path::Path;
 use std::sync::Arc;
-use std::{fs, io};
 
-use rustix::fs::{Access, access};
-use rustix::io::Errno;
 use tokio::runtime::Builder;
 
 use crate::config::{AuditTarget, Config};
@@ -19,6 +13,7 @@ use crate::listener::tls;
 use crate::login::aws_iam::StateLoader;
 use crate::login::oidc::OidcLoader;
 use crate::reload::{LoadError, Loader, Sources};
+use crate::system::could_append;
 use crate::telemetry::Metrics;
 
 /// Loads every file that the Config names, as [`serve`](crate::serve) does when it starts. Nothing is bound, called
@@ -53,28 +48,6 @@ pub fn check(config: Config) -> Result<(), ServeError> {
         could_append(&path).map_err(|error| ServeError::Audit(path.display().to_string(), error))?;
     }
     Ok(())
-}
-
-/// Opening the audit log would create it, perhaps for another user than the server's, so this only asks.
-fn could_append(path: &Path) -> io::Result<()> {
-    match fs::metadata(path).map(|metadata| metadata.file_type()) {
-        // The server starts without opening a named pipe.
-        Ok(kind) if kind.is_fifo() => Ok(()),
-        Ok(kind) if kind.is_dir() => Err(Errno::ISDIR.into()),
-        Ok(kind) if kind.is_socket() => Err(Errno::NXIO.into()),
-        Ok(_) => Ok(access(path, Access::WRITE_OK)?),
-        Err(error) if error.kind() != io::ErrorKind::NotFound || path.as_os_str().as_bytes().ends_with(b"/") => {
-            Err(error)
-        }
-        Err(_) => {
-            let folder = path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."));
-            match fs::read_link(path) {
-                // The file is created where the link points. A loop of links has failed above, with another error.
-                Ok(target) => could_append(&folder.join(target)),
-                Err(_) => Ok(access(folder, Access::WRITE_OK | Access::EXEC_OK)?),
-            }
-        }
-    }
 }
 
 fn try_once(loader: impl Loader) -> Result<(), LoadError> {

@@ -17,6 +17,9 @@ pub enum ServeError {
     /// The audit log cannot be opened.
     #[error("cannot open the audit log {0}")]
     Audit(String, #[source] io::Error),
+    /// The system is Windows.
+    #[error("a server does not run on Windows: use Linux, as in WSL or a container, or macOS")]
+    Unsupported,
     /// The system has no thread or signal handler to give.
     #[error("cannot start")]
     System(#[from] io::Error),

@@ -11,6 +11,7 @@
 //! login, decide      who is calling, and whether they may
 //! reload             loading files, and again when they change
 //! telemetry          the log, the audit log and the metrics
+//! system             what differs between operating systems
 //! ```
 
 mod check;
@@ -23,6 +24,7 @@ mod login;
 pub mod pki;
 mod reload;
 mod serve;
+mod system;
 mod telemetry;
 mod webhook;
 
@@ -35,5 +37,6 @@ pub use keelgate_oidc::Configuration as AuthenticationConfiguration;
 pub use login::aws_iam;
 pub use reload::LoadError;
 pub use serve::serve;
+pub use system::check_supported;
 pub use telemetry::log;
 pub use webhook::compat;

@@ -7,7 +7,6 @@ use std::time::Duration;
 
 use arc_swap::ArcSwap;
 use keelgate_access::policy::Glob;
-use tokio::signal::unix::{SignalKind, signal};
 use tokio::sync::watch;
 use tokio::task::JoinSet;
 
@@ -21,14 +20,13 @@ use crate::gateway::{Gateway, LoginMethod, Logins};
 use crate::listener::{Draining, Handler, Listener, Status, bind, tls};
 use crate::login::Authenticators;
 use crate::reload::{LoadError, Loader, Poll, Sources, Watched, watch_files};
+use crate::system::{self, Order, Signals};
 use crate::telemetry::Metrics;
 use crate::telemetry::audit::{AuditLog, AuditWriter};
 use crate::webhook::Webhook;
 
 /// Shorter than the 30 s after which Kubernetes kills a pod.
 const DRAIN_TIMEOUT: Duration = Duration::from_secs(25);
-
-const MAX_OPEN_FILES: u64 = 1 << 20;
 
 struct TlsLoader {
     part: &'static str,
@@ -50,10 +48,8 @@ impl Loader for TlsLoader {
 
 /// Serves until SIGTERM or SIGINT, and then finishes the requests in flight. SIGHUP reloads at once.
 pub async fn serve(config: Config) -> Result<(), ServeError> {
-    let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
-    let mut hang_up = signal(SignalKind::hangup())?;
-    // Each open watch takes two, and the usual soft limit is 1,024.
-    let _ = rlimit::increase_nofile_limit(MAX_OPEN_FILES);
+    let mut signals = Signals::catch()?;
+    system::raise_open_file_limit();
     let (metrics, (start_drain, draining)) = (Arc::new(Metrics::new()), watch::channel(false));
     let loader = AuthorizationLoader {
         files: config.authorization,
@@ -88,15 +84,9 @@ pub async fn serve(config: Config) -> Result<(), ServeError> {
     watched.push(Box::new(authorization));
     let reload_now = watch_files(watched)?;
 
-    loop {
-        tokio::select! {
-            _ = terminate.recv() => break,
-            _ = interrupt.recv() => break,
-            _ = hang_up.recv() => {
-                let _ = reload_now.send(());
-                audit.iter().for_each(AuditWriter::reopen);
-            }
-        }
+    while signals.next().await == Order::Reload {
+        let _ = reload_now.send(());
+        audit.iter().for_each(AuditWriter::reopen);
     }
     tracing::info!("draining");
     start_drain.send_replace(true);

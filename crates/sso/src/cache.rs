@@ -13,7 +13,6 @@ use serde::{Deserialize, Serialize};
 use crate::client::{Client, Flow};
 use crate::error::{Cause, SsoError};
 use crate::login::Notice;
-use crate::system;
 
 const API_VERSION: &str = "keelgate/v1";
 const KIND: &str = "CachedLogin";
@@ -70,9 +69,9 @@ pub(crate) struct Turn<'a> {
 
 impl Entry {
     pub(crate) fn of(server: Option<&str>, client: &Client, flow: &Flow) -> Result<Self, SsoError> {
-        let folder = system::cache_home().ok_or(SsoError::NoHome)?.join("keelgate").join("logins");
+        let folder = keelgate_files::system::cache_home().ok_or(SsoError::NoHome)?.join("keelgate").join("logins");
         let failed = |cause: Cause| SsoError::Cache(folder.clone(), cause);
-        system::private_folder(&folder).map_err(|error| failed(error.into()))?;
+        keelgate_files::system::private_folder(&folder).map_err(|error| failed(error.into()))?;
         let key = Key {
             server: server.map(str::to_owned),
             issuer: client.issuer.clone(),

@@ -4,14 +4,14 @@
 //! is ours, as with kubectl, because that is where it tells its user which page to open or why it failed.
 
 use std::io::{self, IsTerminal, Read};
-use std::os::unix::fs::PermissionsExt;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::process::{Command, Stdio};
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use keelgate_document::{Node, printable, with_first_document};
+use keelgate_files::system::find_program;
 use serde::Deserialize;
 use serde_json::{Map, Value, json};
 
@@ -100,15 +100,8 @@ impl Plugin {
     /// Looks in our own `PATH`, as Go does. `Command` would look in the one that the plugin's `env` sets.
     fn program(&self) -> Result<PathBuf, PluginError> {
         let command = &self.exec.command;
-        if command.is_absolute() {
-            return Ok(command.clone());
-        }
-        let is_program =
-            |path: &Path| path.metadata().is_ok_and(|it| it.is_file() && it.permissions().mode() & 0o111 != 0);
-        let folders = std::env::var_os("PATH").unwrap_or_default();
-        let found = std::env::split_paths(&folders).map(|folder| folder.join(command)).find(|path| is_program(path));
-        // A relative entry such as `.` would run whatever the current folder holds under that name, so Go refuses it.
-        found.filter(|path| path.is_absolute()).ok_or_else(|| {
+        // Starting a path that is no program gives a better reason than that it was not found.
+        find_program(command).or_else(|| command.is_absolute().then(|| command.clone())).ok_or_else(|| {
             let hint = self.exec.install_hint.trim().lines().map(printable).collect::<Vec<_>>().join("\n");
             PluginError::NotFound(command.clone(), hint)
         })

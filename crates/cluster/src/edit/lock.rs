@@ -3,18 +3,16 @@
 //! The lock is a file's existence, which the system does not undo when a process dies. One that stays behind makes
 //! every later `kubectl config` fail, so a signal that ends this process removes it first.
 
-use std::fs::{self, DirBuilder, File};
+use std::fs::{self, File};
 use std::io;
-use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
-use keelgate_files::{FileError, Readers, is_signal_ignored};
-use signal_hook::consts::{SIGHUP, SIGINT, SIGQUIT, SIGTERM};
-use signal_hook::iterator::Signals;
+use keelgate_files::{FileError, Readers};
 
 use super::Notice;
+use crate::system;
 
 const TRIES: u32 = 200;
 const TRIES_IN_SILENCE: u32 = 20;
@@ -59,7 +57,7 @@ impl Lock {
         let path = kubeconfig.with_added_extension("lock");
         let failed = |error| LockError::Create(path.clone(), error);
         let folder = kubeconfig.parent().unwrap_or(kubeconfig);
-        DirBuilder::new().recursive(true).mode(0o700).create(folder).map_err(failed)?;
+        keelgate_files::system::create_folders(folder).map_err(failed)?;
         for attempt in 0..TRIES {
             match held.create(&path) {
                 Ok(()) => return Ok(Self { kubeconfig: kubeconfig.to_owned(), held }),
@@ -110,16 +108,10 @@ impl Held {
     }
 }
 
-/// The process still dies of the signal, because a shell goes on with its script after a command that only exits.
 fn release_on_signal(held: Arc<Held>) -> io::Result<()> {
-    let mut signals =
-        Signals::new([SIGINT, SIGTERM, SIGHUP, SIGQUIT].into_iter().filter(|it| !is_signal_ignored(*it)))?;
-    let watch = move || {
-        if let Some(signal) = signals.forever().next() {
-            // Kept to the end, so that the main thread neither takes the lock nor writes without it.
-            let _released = held.release();
-            let _ = signal_hook::low_level::emulate_default_handler(signal);
-        }
-    };
-    std::thread::Builder::new().spawn(watch).map(drop)
+    system::before_fatal_signal(move |die| {
+        // Kept to the end, so that the main thread neither takes the lock nor writes without it.
+        let _released = held.release();
+        die();
+    })
 }

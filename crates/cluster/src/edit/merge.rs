@@ -177,7 +177,10 @@ impl Entries {
                 return Ok(path.clone());
             }
         }
-        let file = listed.into_iter().next().or_else(|| Some(std::env::home_dir()?.join(".kube/config")));
+        let file = listed
+            .into_iter()
+            .next()
+            .or_else(|| Some(crate::system::home().or_else(std::env::home_dir)?.join(".kube").join("config")));
         file.ok_or(EditError::NoHome)
     }
 

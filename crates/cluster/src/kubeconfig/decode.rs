@@ -121,7 +121,7 @@ fn exec(entry: &Field, file: &Path) -> Exec {
     };
     Exec {
         api_version: text(entry, "apiVersion"),
-        command: if command.contains('/') { beside(file, &command) } else { command.into() },
+        command: if command.contains(std::path::MAIN_SEPARATOR) { beside(file, &command) } else { command.into() },
         arguments: entry.get("args").strings(),
         variables: variables.items().map(variable).collect(),
         install_hint: text(entry, "installHint"),

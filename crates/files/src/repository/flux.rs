@@ -236,7 +236,7 @@ fn scan(workspace: &Workspace<'_>, folder: &Path) -> (Vec<(String, Job)>, Vec<Fa
             None => continue,
         };
         if jobs.last().is_none_or(|(_, last)| *last != job) {
-            jobs.push((listed.strip_prefix(folder).unwrap_or(listed).display().to_string(), job));
+            jobs.push((crate::system::with_slashes(listed.strip_prefix(folder).unwrap_or(listed)), job));
         }
     }
     (

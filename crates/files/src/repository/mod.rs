@@ -63,7 +63,7 @@ pub struct Counterpart<'a> {
 
 /// All that a file or a folder holds.
 pub fn read(path: &Path, counterpart: Option<Counterpart<'_>>, options: Options<'_>) -> Result<Tree, FileError> {
-    let name = path.display().to_string();
+    let name = crate::system::with_slashes(path);
     let named_text = if path.is_dir() || roots::is_root_file(path) { None } else { Some(Arc::new(read_text(path)?)) };
     // A pipe, as in `-f <(helm template ...)`, lies in no repository.
     if let Some(text) = named_text.as_ref().filter(|_| !path.is_file()) {

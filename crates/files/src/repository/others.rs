@@ -93,8 +93,9 @@ fn digest_of_values(workspace: &Workspace<'_>, object: &Value) -> Digest {
     let (mut starts, sets_values) =
         (Vec::new(), ["helm", "values", "set"].iter().any(|key| object.to_string().contains(&format!("\"{key}\":"))));
     folders_named(object, &mut starts);
-    let is_named =
-        |folder: &&Path| starts.is_empty() || starts.iter().any(|start| folder.to_string_lossy().contains(start));
+    let is_named = |folder: &&Path| {
+        starts.is_empty() || starts.iter().any(|start| crate::system::with_slashes(folder).contains(start))
+    };
     let charts = files
         .iter()
         .filter(|path| sets_values && walk::file_name(path) == chart::FILE_NAME)

@@ -10,7 +10,7 @@ use std::time::{Duration, Instant};
 use tempfile::TempDir;
 
 use super::Options;
-use crate::{MAX_FILE_BYTES, read_text};
+use crate::{MAX_FILE_BYTES, read_text, system};
 
 /// Nothing can listen on port 0, so a download that the checks of the copy missed fails at once.
 const NO_PROXY_THERE: &str = "http://127.0.0.1:0";
@@ -42,7 +42,7 @@ pub(super) struct Scratch(TempDir);
 
 impl Scratch {
     pub(super) fn new() -> io::Result<Self> {
-        tempfile::Builder::new().prefix("keelgate-render-").tempdir().map(Self)
+        system::temporary_folder("keelgate-render-").map(Self)
     }
 
     pub(super) fn path(&self, name: impl AsRef<Path>) -> PathBuf {

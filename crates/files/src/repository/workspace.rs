@@ -9,6 +9,7 @@ use keelgate_document::{Turn, with_causes};
 use super::exclude::Exclusions;
 use super::programs::Programs;
 use super::{Options, git};
+use crate::system::with_slashes;
 use crate::{FileError, read_text};
 
 /// Without a checkout to say where the repository starts, this many folders above the named one may be its top.
@@ -72,7 +73,7 @@ impl<'a> Workspace<'a> {
                 _ => name.push(part),
             }
         }
-        if name.as_os_str().is_empty() { ".".into() } else { name.display().to_string().into() }
+        if name.as_os_str().is_empty() { ".".into() } else { with_slashes(&name).into() }
     }
 
     pub(super) fn steps(&self, path: &Path) -> Vec<Turn> {

@@ -33,6 +33,7 @@ use hyper::server::conn::http1;
 use hyper_util::rt::TokioIo;
 use keelgate_access::rbac::Right;
 use keelgate_cluster::{Cluster, ClusterError};
+use keelgate_files::system::{NOWHERE, NULL_DEVICE};
 pub(crate) use objects::overlay;
 use percent_encoding::percent_decode_str;
 use serde_json::{Value, json};
@@ -102,7 +103,7 @@ impl<'a> StandIn<'a> {
         }
         helm.env("HELM_KUBEAPISERVER", format!("http://{}/{}", self.listener.local_addr()?, self.secret));
         // Helm does without a cache that it cannot create. It would otherwise leave a folder for each port.
-        helm.env("KUBECACHEDIR", "/dev/null/no-cache").arg("--kubeconfig=/dev/null");
+        helm.env("KUBECACHEDIR", NOWHERE).arg(format!("--kubeconfig={NULL_DEVICE}"));
         if self.scene.records.is_some() {
             helm.env("HELM_DRIVER", "secret");
         }

@@ -4,7 +4,6 @@ mod authenticator;
 mod aws;
 
 use std::ffi::OsString;
-use std::path::Path;
 use std::process::ExitCode;
 
 use crate::error::Error;
@@ -28,10 +27,10 @@ pub(crate) fn run(arguments: &Arguments) -> ExitCode {
 
 /// Runs a command line if its first word is a tool that Keelgate stands in for.
 pub(crate) fn run_as_tool(words: &[OsString]) -> Option<ExitCode> {
-    match Path::new(words.first()?).file_name()?.to_str()? {
+    match keelgate_files::system::program_name(words.first()?).as_str() {
         "aws" => Some(aws::main(words).into()),
         "aws-iam-authenticator" => Some(authenticator::main(words).into()),
-        "kubectl-oidc_login" | "kubectl-oidc_login.exe" => Some(super::sso::kubelogin::main(words).into()),
+        "kubectl-oidc_login" => Some(super::sso::kubelogin::main(words).into()),
         _ => None,
     }
 }

@@ -198,9 +198,7 @@ pub(super) fn certificates_only(pem: String, origin: &str) -> Result<String, Err
 /// The bare name survives an upgrade that moves the program.
 pub(super) fn own_command() -> String {
     const NAME: &str = "keelgate";
-    let folders = std::env::var_os("PATH").unwrap_or_default();
-    let is_on_path =
-        |name: &&str| std::env::split_paths(&folders).any(|folder| folder.is_absolute() && folder.join(name).is_file());
+    let is_on_path = |name: &&str| keelgate_files::system::find_program(Path::new(name)).is_some();
     let bare =
         [NAME].into_iter().chain(crate::program::is_plugin().then_some(crate::program::PLUGIN_FILE)).find(is_on_path);
     let path = std::env::current_exe().ok();

@@ -131,8 +131,7 @@ impl CredentialArguments {
 }
 
 fn cache_folder() -> Option<PathBuf> {
-    let named = variable("XDG_CACHE_HOME").map(PathBuf::from).filter(|path| path.is_absolute());
-    let base = named.or_else(|| Some(std::env::home_dir()?.join(".cache")));
+    let base = keelgate_files::system::cache_home();
     if base.is_none() {
         output::warning("nothing is cached, because neither XDG_CACHE_HOME nor HOME is set");
     }

@@ -14,10 +14,6 @@ use super::peer::Account;
 
 /// Go's default. It finds a client that has vanished, and keeps a quiet watch alive through a load balancer.
 const KEEPALIVE: Duration = Duration::from_secs(15);
-/// By default the kernel queues megabytes for a client that does not read, and a container is charged for them. It
-/// would also hide a slow reader's progress for so long that the reader seemed to have stopped.
-#[cfg(target_os = "linux")]
-const MAX_KERNEL_UNSENT_BYTES: u32 = 128 << 10;
 
 pub(super) struct Socket {
     stream: TcpStream,
@@ -31,8 +27,7 @@ impl Socket {
         let options = SockRef::from(&stream);
         let _ = options.set_tcp_nodelay(true);
         let _ = options.set_tcp_keepalive(&TcpKeepalive::new().with_time(KEEPALIVE).with_interval(KEEPALIVE));
-        #[cfg(target_os = "linux")]
-        let _ = options.set_tcp_notsent_lowat(MAX_KERNEL_UNSENT_BYTES);
+        crate::system::limit_unsent_bytes(&options);
         Self { stream, account, is_blocked: false }
     }
 

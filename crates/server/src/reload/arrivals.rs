@@ -5,18 +5,10 @@
 //! made by another host, nothing counts as renamed, which is the safe side.
 
 use std::collections::HashMap;
-use std::ffi::OsStr;
 use std::fs::Metadata;
-use std::mem::MaybeUninit;
-use std::os::fd::OwnedFd;
-use std::os::unix::ffi::OsStrExt;
-use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
-use rustix::fs::inotify::{self, CreateFlags, ReadFlags, WatchFlags};
-
-/// Seconds and nanoseconds, by the file system's clock.
-pub(super) type Time = (i64, i64);
+use crate::system::{Change, Event, FolderWatch, Time, inode_of};
 
 /// The last thing that was seen to happen to a name.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -43,22 +35,20 @@ pub(super) enum Interest {
 struct Version {
     inode: u64,
     /// None for a folder, whose own files are judged one by one.
-    length_and_time: Option<(u64, i64, i64)>,
+    length_and_time: Option<(u64, Time)>,
 }
 
 impl Version {
     fn of(found: &Metadata) -> Self {
-        Self {
-            inode: found.ino(),
-            length_and_time: found.is_file().then(|| (found.len(), found.mtime(), found.mtime_nsec())),
-        }
+        let inode = inode_of(found);
+        Self { inode: inode.number, length_and_time: found.is_file().then(|| (found.len(), inode.modified)) }
     }
 }
 
 /// The default one sees nothing.
 #[derive(Default)]
 pub(super) struct Arrivals {
-    events: Option<OwnedFd>,
+    events: Option<FolderWatch>,
     /// By the number of their watch.
     folders: HashMap<i32, PathBuf>,
     /// With the version of what was renamed into place.
@@ -67,7 +57,7 @@ pub(super) struct Arrivals {
 
 impl Arrivals {
     pub(super) fn start() -> Self {
-        let events = inotify::init(CreateFlags::CLOEXEC | CreateFlags::NONBLOCK).inspect_err(|error| {
+        let events = FolderWatch::start().inspect_err(|error| {
             tracing::warn!(%error, "inotify is not to be had, so a renamed file that lets more through needs SIGHUP");
         });
         Self { events: events.ok(), ..Self::default() }
@@ -80,17 +70,12 @@ impl Arrivals {
         for (folder, interest) in folders {
             wanted.entry(folder).and_modify(|known| *known = interest.max(*known)).or_insert(interest);
         }
-        let entries = WatchFlags::CREATE | WatchFlags::DELETE | WatchFlags::MOVE | WatchFlags::EXCL_UNLINK;
         let added = wanted.iter().filter_map(|(folder, interest)| {
-            let flags = match interest {
-                Interest::Entries => entries,
-                Interest::Files => entries | WatchFlags::MODIFY | WatchFlags::CLOSE_WRITE,
-            };
-            Some((inotify::add_watch(events, *folder, flags).ok()?, folder.to_path_buf()))
+            Some((events.add(folder, *interest == Interest::Files).ok()?, folder.to_path_buf()))
         });
         let before = std::mem::replace(&mut self.folders, added.collect());
         for number in before.into_keys().filter(|number| !self.folders.contains_key(number)) {
-            let _already_gone = inotify::remove_watch(events, number);
+            events.remove(number);
         }
         self.last.retain(|path, _| path.parent().is_some_and(|folder| wanted.contains_key(folder)));
     }
@@ -98,28 +83,26 @@ impl Arrivals {
     /// Takes in what the kernel has reported since the last call.
     pub(super) fn catch_up(&mut self) {
         let Some(events) = &self.events else { return };
-        let mut buffer = [MaybeUninit::uninit(); 4096];
-        let mut reader = inotify::Reader::new(events, &mut buffer);
-        while let Ok(event) = reader.next() {
-            let what = event.events();
-            if what.contains(ReadFlags::QUEUE_OVERFLOW) {
+        events.drain(|event| {
+            let Event::Entry { watch, name, change } = event else {
                 // A write may be among the events that were lost.
-                self.last.values_mut().for_each(|last| *last = (Arrival::Written, None));
-            }
-            let (Some(folder), Some(name)) = (self.folders.get(&event.wd()), event.file_name()) else { continue };
-            let path = folder.join(OsStr::from_bytes(name.to_bytes()));
+                return self.last.values_mut().for_each(|last| *last = (Arrival::Written, None));
+            };
+            let Some(path) = self.folders.get(&watch).map(|folder| folder.join(name)) else { return };
             let was_open = matches!(self.last.get(&path), Some((Arrival::Open, _)));
-            if let Some(found) = what.contains(ReadFlags::MOVED_TO).then(|| path.symlink_metadata().ok()).flatten() {
-                let renamed = Arrival::Renamed((found.ctime(), found.ctime_nsec()));
-                self.last.insert(path, (renamed, Some(Version::of(&found))));
-            } else if what.contains(ReadFlags::MODIFY) {
-                self.last.insert(path, (Arrival::Open, None));
-            } else if what.contains(ReadFlags::CREATE) || (what.contains(ReadFlags::CLOSE_WRITE) && was_open) {
-                self.last.insert(path, (Arrival::Written, None));
-            } else if what.intersects(ReadFlags::DELETE | ReadFlags::MOVED_FROM | ReadFlags::MOVED_TO) {
-                self.last.remove(&path);
-            }
-        }
+            let renamed = |found| (Arrival::Renamed(inode_of(&found).changed), Some(Version::of(&found)));
+            let now = match change {
+                Change::MovedHere => path.symlink_metadata().ok().map(renamed),
+                Change::Modified => Some((Arrival::Open, None)),
+                Change::ClosedByWriter if !was_open => return,
+                Change::Created | Change::ClosedByWriter => Some((Arrival::Written, None)),
+                Change::Gone => None,
+            };
+            match now {
+                Some(now) => self.last.insert(path, now),
+                None => self.last.remove(&path),
+            };
+        });
     }
 
     /// None if nothing was seen to happen to it. The path must have no link before its last name.

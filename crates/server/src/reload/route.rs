@@ -1,7 +1,8 @@
 //! The folders and links that a path leads through, which show at what point it came to lead elsewhere.
 
-use std::os::unix::fs::MetadataExt;
 use std::path::{Component, Path, PathBuf};
+
+use crate::system::inode_of;
 
 /// Linux gives up after as many.
 const MAX_LINKS: usize = 40;
@@ -27,7 +28,7 @@ impl Entry {
         let object = if found.is_symlink() {
             Object::Link { target: path.read_link().ok()? }
         } else {
-            Object::Other { inode: found.ino() }
+            Object::Other { inode: inode_of(&found).number }
         };
         Some(Self { path, object })
     }

@@ -2,20 +2,20 @@
 
 use std::collections::{BTreeMap, HashMap};
 use std::fmt;
-use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use keelgate_files::FileError;
 
-use super::arrivals::{Arrival, Arrivals, Interest, Time};
+use super::arrivals::{Arrival, Arrivals, Interest};
 use super::route::{Entry, Object, route};
+use crate::system::{Inode, Time, inode_of};
 use crate::telemetry::digest;
 
 /// What can be seen of a path without reading it.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub(super) enum Stamp {
     Unreadable,
-    File { device: u64, inode: u64, length: u64, changed: (i64, i64) },
+    File { device: u64, inode: u64, length: u64, changed: Time },
     Folder(Vec<PathBuf>),
 }
 
@@ -23,12 +23,10 @@ impl Stamp {
     fn of(path: &Path) -> Self {
         match path.metadata() {
             Ok(found) if found.is_dir() => keelgate_files::list(path).map_or(Self::Unreadable, Self::Folder),
-            Ok(found) => Self::File {
-                device: found.dev(),
-                inode: found.ino(),
-                length: found.len(),
-                changed: (found.ctime(), found.ctime_nsec()),
-            },
+            Ok(found) => {
+                let Inode { device, number, changed, .. } = inode_of(&found);
+                Self::File { device, inode: number, length: found.len(), changed }
+            }
             Err(_) => Self::Unreadable,
         }
     }
@@ -178,7 +176,7 @@ impl Sources {
         let is_new = |entry: &&Entry| known.get(entry.path.as_path()) != Some(entry);
         // A swap vouches for what was written before it, and not for what someone did behind it afterwards.
         let came_by = |swapped: &Entry, path: &Path| {
-            let modified = path.metadata().ok().map(|found| (found.mtime(), found.mtime_nsec()));
+            let modified = path.metadata().ok().map(|found| inode_of(&found).modified);
             modified.zip(time_of_swap(swapped, arrivals)).is_some_and(|(modified, swap)| modified <= swap)
         };
 
@@ -222,7 +220,7 @@ impl Sources {
 /// When a link was made or something was renamed into place, either of which is one step. None for anything else.
 fn time_of_swap(entry: &Entry, arrivals: &Arrivals) -> Option<Time> {
     match arrivals.of(&entry.path) {
-        _ if entry.is_link() => entry.path.symlink_metadata().ok().map(|link| (link.ctime(), link.ctime_nsec())),
+        _ if entry.is_link() => entry.path.symlink_metadata().ok().map(|link| inode_of(&link).changed),
         Some(Arrival::Renamed(time)) => Some(time),
         _ => None,
     }

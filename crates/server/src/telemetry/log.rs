@@ -5,7 +5,6 @@
 
 use std::fs::File;
 use std::io::{self, Write};
-use std::os::fd::AsFd;
 use std::sync::LazyLock;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
@@ -27,7 +26,7 @@ pub(crate) static DROPPED: LazyLock<Counter> = LazyLock::new(Counter::default);
 /// Starts the thread. From now on, all that is meant for stderr must go through a [`Writer`].
 pub fn start() -> io::Result<()> {
     // A descriptor of its own, so that a blocked write does not hold the standard library's lock.
-    let stderr = LineWriter::of_file(File::from(io::stderr().as_fd().try_clone_to_owned()?));
+    let stderr = LineWriter::of_file(crate::system::duplicate(io::stderr())?);
     std::thread::Builder::new().name("log".into()).spawn(|| write_for_ever(stderr))?;
     IS_STARTED.store(true, Relaxed);
     Ok(())

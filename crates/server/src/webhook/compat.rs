@@ -14,7 +14,6 @@ use keelgate_document::with_causes;
 use keelgate_iam::ReplyError;
 use prometheus_client::metrics::family::Family;
 use prometheus_client::metrics::histogram::Histogram;
-use tokio::signal::unix::{SignalKind, signal};
 use tokio::sync::watch;
 
 use super::token_review::TokenReview;
@@ -25,6 +24,7 @@ use crate::listener::response::{self, WholeResponse};
 use crate::listener::{Handler, Listener, Status, bind, tls};
 use crate::login::aws_iam::{AwsIam, Denial, Overrides, StateLoader};
 use crate::reload::{Sources, watch_files};
+use crate::system::{Order, Signals};
 use crate::telemetry::Metrics;
 
 /// Where plain HTTP probes are answered.
@@ -53,8 +53,7 @@ pub struct Server {
 impl Server {
     /// Serves until SIGTERM or SIGINT. SIGHUP reloads at once.
     pub async fn run(self) -> Result<(), ServeError> {
-        let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
-        let mut hang_up = signal(SignalKind::hangup())?;
+        let mut signals = Signals::catch()?;
         let (metrics, mut watched) = (Arc::new(Metrics::new()), Vec::new());
         let loader = StateLoader::with_flags(self.config, self.overrides, &metrics);
         let login = AwsIam::start(loader, &metrics, &mut watched).await?;
@@ -76,12 +75,8 @@ impl Server {
         let socket = bind("webhook", self.address).await?;
         let listener = tokio::spawn(Listener::new(handler, Some(tls), draining).run(socket));
         let reload_now = watch_files(watched)?;
-        loop {
-            tokio::select! {
-                _ = terminate.recv() => break,
-                _ = interrupt.recv() => break,
-                _ = hang_up.recv() => reload_now.send(()).unwrap_or_default(),
-            }
+        while signals.next().await == Order::Reload {
+            let _ = reload_now.send(());
         }
         start_drain.send_replace(true);
         let _ = tokio::time::timeout(DRAIN_TIMEOUT, listener).await;

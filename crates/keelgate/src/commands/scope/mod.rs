@@ -6,11 +6,11 @@ mod limits;
 use std::ffi::OsString;
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
-use std::process::Command;
 use std::time::Duration;
 
 use keelgate_cluster::{ClusterChoice, Overrides};
 use keelgate_document::printable;
+use keelgate_files::system::program_name;
 use keelgate_helm::{Flags, variable};
 use keelgate_scope::detached::{self, Launch};
 use keelgate_scope::{Notice, Place, Plan, ci, environment, plugin};
@@ -117,7 +117,7 @@ impl ScopeArguments {
 pub(crate) fn run(arguments: &Arguments) -> Result<u8, Error> {
     let exit = match &arguments.verb {
         Verb::Run { scope, command } => {
-            return run_command(scope.plan()?, &plugin::whole_command(command).unwrap_or(command.clone()));
+            return run_command(scope.plan()?, &plugin::whole_command(command)?);
         }
         Verb::Start(scope) => return open_shell(scope.plan()?),
         Verb::StartCi(scope) => start_ci(scope)?,
@@ -146,6 +146,9 @@ pub(super) fn show(notice: Notice) {
         Notice::GrantNotRecorded(problem) => {
             output::warning(format_args!("the record lacks what a role grants: {problem}"));
         }
+        Notice::ProcessesUnseen => output::warning(
+            "the system does not list its processes, as when /proc is missing, so what the command started may go on",
+        ),
         Notice::UnknownShell => output::warning(
             "this shell is outside the scope if its start-up files set KUBECONFIG; \
              check with `kubectl config current-context`",
@@ -155,9 +158,7 @@ pub(super) fn show(notice: Notice) {
 
 fn run_command(plan: Plan, words: &[OsString]) -> Result<u8, Error> {
     let (program, words) = words.split_first().ok_or_else(|| Error::Usage("give a command after --".into()))?;
-    let is_helm = Path::new(program)
-        .file_name()
-        .is_some_and(|name| name.to_string_lossy().trim_end_matches(['3', '4']) == "helm");
+    let is_helm = program_name(program).trim_end_matches(['3', '4']) == "helm";
     let waits = |word: &OsString| {
         ["--wait", "--atomic", "--rollback-on-failure"].iter().any(|flag| word.to_string_lossy().starts_with(flag))
     };
@@ -168,7 +169,7 @@ fn run_command(plan: Plan, words: &[OsString]) -> Result<u8, Error> {
         }
         _ => {}
     }
-    let mut command = Command::new(program);
+    let mut command = keelgate_scope::command(program);
     command.args(words);
     Ok(plan.run(command, &show)?)
 }
@@ -203,6 +204,7 @@ fn start_ci(scope: &ScopeArguments) -> Result<Exit, Error> {
 }
 
 fn start_and_export(scope: &ScopeArguments) -> Result<Exit, Error> {
+    detached::check_supported()?;
     let (plan, system, out) = (scope.plan()?, ci::System::current(), &mut io::stdout());
     // Later steps are pointed at the scope before it starts, since a step that is killed can export nothing more.
     // The way back to the real credentials follows only once the scope serves.

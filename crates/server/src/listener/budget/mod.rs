@@ -41,10 +41,8 @@ const STALE: Duration = Duration::from_secs(1);
 const STALE_WEIGHT: usize = 4;
 
 /// Shared by all listeners, because they share the process's memory and file descriptors.
-pub(super) static BUDGET: LazyLock<Budget> = LazyLock::new(|| {
-    let open_files = rlimit::Resource::NOFILE.get_soft().ok().and_then(|limit| limit.try_into().ok());
-    Budget::new(MAX_BYTES, open_files.unwrap_or(usize::MAX))
-});
+pub(super) static BUDGET: LazyLock<Budget> =
+    LazyLock::new(|| Budget::new(MAX_BYTES, crate::system::open_file_limit().unwrap_or(usize::MAX)));
 
 pub(super) struct Budget {
     limit: usize,

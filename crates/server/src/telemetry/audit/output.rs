@@ -1,15 +1,14 @@
 //! The thread that writes the audit log.
 
-use std::fs::{self, File, OpenOptions};
+use std::fs::File;
 use std::io;
-use std::os::fd::AsFd;
-use std::os::unix::fs::{FileTypeExt, OpenOptionsExt};
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use super::{BURST_WAIT, Queue};
 use crate::config::AuditTarget;
+use crate::system;
 use crate::telemetry::spool::{Line, LineWriter};
 
 pub(super) struct Output {
@@ -25,8 +24,7 @@ pub(super) struct Output {
 impl Output {
     pub(super) fn open(target: AuditTarget, queue: Arc<Queue>) -> io::Result<Self> {
         // Opening a named pipe blocks until it has a reader, which must not hold up the start.
-        let is_pipe =
-            matches!(&target, AuditTarget::File(path) if fs::metadata(path).is_ok_and(|it| it.file_type().is_fifo()));
+        let is_pipe = matches!(&target, AuditTarget::File(path) if system::is_named_pipe(path));
         let file = if is_pipe { None } else { Some(LineWriter::of_file(open(&target)?)) };
         Ok(Self { target, queue, file, is_failing: false, is_log_full: false })
     }
@@ -82,7 +80,7 @@ impl Output {
 fn open(target: &AuditTarget) -> io::Result<File> {
     match target {
         // A descriptor of its own has no buffer, so a failed write shows exactly which events are missing.
-        AuditTarget::Stdout => Ok(io::stdout().as_fd().try_clone_to_owned()?.into()),
-        AuditTarget::File(path) => OpenOptions::new().append(true).create(true).mode(0o600).open(path),
+        AuditTarget::Stdout => system::duplicate(io::stdout()),
+        AuditTarget::File(path) => system::open_log(path),
     }
 }
