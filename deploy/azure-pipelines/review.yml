@@ -1,4 +1,5 @@
-# Compares a pull request with its base, lints it, and writes the run's summary. The job must have keelgate on its PATH.
+# Compares a pull request with its base, lints it, and writes the run's summary.
+# The job needs keelgate on its PATH, or the parameters of install.yml.
 #
 #   steps:
 #   - checkout: self
@@ -16,8 +17,18 @@ parameters:
 - {name: failOnGain, type: boolean, default: true}
 - {name: failOnFindings, type: boolean, default: true}
 - {name: workingDirectory, type: string, default: ""}
+# To install a release, with install.yml beside this file:
+- {name: version, type: string, default: ""}
+- {name: sha256, type: string, default: ""}
+- {name: downloadUrl, type: string, default: ""}
 
 steps:
+- ${{ if or(ne(parameters.version, ''), ne(parameters.sha256, ''), ne(parameters.downloadUrl, '')) }}:
+  - template: install.yml
+    parameters:
+      version: ${{ parameters.version }}
+      sha256: ${{ parameters.sha256 }}
+      downloadUrl: ${{ parameters.downloadUrl }}
 # The script stands here in full, because the agent does not get the other files of a template's repository.
 - bash: |
     #!/usr/bin/env bash

@@ -1,4 +1,5 @@
-# Runs steps inside a Keelgate scope. The job must have keelgate on its PATH, and be logged in to the cluster.
+# Runs steps inside a Keelgate scope. The job must be logged in to the cluster.
+# It needs keelgate on its PATH, or the parameters of install.yml.
 #
 #   steps:
 #   - template: scope.yml
@@ -29,15 +30,28 @@ parameters:
 - {name: failOnGain, type: boolean, default: true}
 - {name: failOnFindings, type: boolean, default: true}
 - {name: workingDirectory, type: string, default: ""}
+# To install a release, with install.yml beside this file:
+- {name: version, type: string, default: ""}
+- {name: sha256, type: string, default: ""}
+- {name: downloadUrl, type: string, default: ""}
 
 steps:
 - ${{ if eq(parameters.mode, 'scope') }}:
+  - ${{ if or(ne(parameters.version, ''), ne(parameters.sha256, ''), ne(parameters.downloadUrl, '')) }}:
+    - template: install.yml
+      parameters:
+        mode: scope
+        version: ${{ parameters.version }}
+        sha256: ${{ parameters.sha256 }}
+        downloadUrl: ${{ parameters.downloadUrl }}
   # The parameters arrive as variables, so that none is ever read as shell code.
   # Their names are long because a pipeline variable of the same name would outrank `env`.
   - bash: |
       # keelgate does the same when it fails, but it may be missing.
       leave_no_credentials() {
-        printf '##vso[task.setvariable variable=%s]/dev/null/no-scope\n' KUBECONFIG
+        local nowhere=/dev/null/no-scope
+        [ "${OS:-}" != Windows_NT ] || nowhere='\<no-scope>'
+        printf '##vso[task.setvariable variable=%s]%s\n' KUBECONFIG "$nowhere"
         printf '##vso[task.setvariable variable=%s]\n' \
           HELM_KUBEAPISERVER HELM_KUBEASGROUPS HELM_KUBEASUSER HELM_KUBECAFILE HELM_KUBECONTEXT \
           HELM_KUBEINSECURE_SKIP_TLS_VERIFY HELM_KUBETLS_SERVER_NAME HELM_KUBETOKEN KUBERNETES_SERVICE_HOST \
@@ -81,4 +95,7 @@ steps:
       failOnGain: ${{ parameters.failOnGain }}
       failOnFindings: ${{ parameters.failOnFindings }}
       workingDirectory: ${{ parameters.workingDirectory }}
+      version: ${{ parameters.version }}
+      sha256: ${{ parameters.sha256 }}
+      downloadUrl: ${{ parameters.downloadUrl }}
   - ${{ parameters.steps }}

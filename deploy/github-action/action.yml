@@ -1,11 +1,18 @@
 name: Keelgate
 description: >-
   Confines Helm and kubectl to one namespace for a limited time, or reviews the access that a change gives.
-  The job must have keelgate on its PATH. For a scope, it must be logged in to the cluster.
+  It installs a pinned release, or uses the keelgate on the PATH. For a scope, the job must be logged in to the cluster.
 inputs:
   mode:
-    description: Either `scope` or `review`
+    description: One of `scope`, `review` and `install`, which only installs
     default: scope
+  # To install a release:
+  version:
+    description: The exact version to install. Without one, keelgate must be on the PATH
+  sha256:
+    description: The archive's checksum, or one for each platform that the job runs on
+  download-url:
+    description: The folder that holds `vVERSION/ARCHIVE`, if that is not the releases of this action's repository
   # For a scope:
   namespace:
     description: The one namespace, which a scope needs
@@ -58,7 +65,16 @@ runs:
   using: composite
   steps:
   # The inputs arrive as variables, so that none but `run` is ever read as shell code.
-  - if: inputs.mode != 'review'
+  - shell: bash
+    env:
+      KEELGATE_INPUT_MODE: ${{ inputs.mode }}
+      KEELGATE_INPUT_RUN: ${{ inputs.run }}
+      KEELGATE_INPUT_VERSION: ${{ inputs.version }}
+      KEELGATE_INPUT_SHA256: ${{ inputs.sha256 }}
+      KEELGATE_INPUT_DOWNLOAD_URL: ${{ inputs.download-url }}
+      KEELGATE_ACTION_REPOSITORY: ${{ github.action_repository }}
+    run: bash "$GITHUB_ACTION_PATH/install.sh"
+  - if: inputs.mode != 'review' && inputs.mode != 'install'
     shell: bash
     env:
       SCOPE_MODE: ${{ inputs.mode }}
@@ -72,14 +88,16 @@ runs:
     run: |
       # keelgate does the same when it fails, but it may be missing, or never be reached.
       leave_no_credentials() {
-        echo KUBECONFIG=/dev/null/no-scope
+        local nowhere=/dev/null/no-scope
+        [[ ${OS:-} != Windows_NT ]] || nowhere='\<no-scope>'
+        printf 'KUBECONFIG=%s\n' "$nowhere"
         printf '%s=\n' HELM_KUBEAPISERVER HELM_KUBEASGROUPS HELM_KUBEASUSER HELM_KUBECAFILE HELM_KUBECONTEXT \
           HELM_KUBEINSECURE_SKIP_TLS_VERIFY HELM_KUBETLS_SERVER_NAME HELM_KUBETOKEN KUBERNETES_SERVICE_HOST \
           KEELGATE_SCOPE_REPLACED
       }
       trap '[[ $? == 0 || -n $SCOPE_SCRIPT ]] || leave_no_credentials >> "$GITHUB_ENV"' EXIT
       if [[ ${SCOPE_MODE:-scope} != scope ]]; then
-        echo "error: the input 'mode' must be scope or review" >&2
+        echo "error: the input 'mode' must be scope, review or install" >&2
         exit 2
       fi
       if [[ $SCOPE_NAMESPACE != [a-z0-9]* ]]; then
@@ -92,7 +110,8 @@ runs:
         ${SCOPE_ALLOW:+"--allow=$SCOPE_ALLOW"}
         ${SCOPE_POLICY:+"--policy=$SCOPE_POLICY"})
       if [[ -n $SCOPE_SCRIPT ]]; then
-        exec keelgate scope run "${scope[@]}" -- bash -eo pipefail -c "$SCOPE_SCRIPT"
+        # On Windows, a bare `bash` can be WSL's.
+        exec keelgate scope run "${scope[@]}" -- "$BASH" -eo pipefail -c "$SCOPE_SCRIPT"
       fi
       keelgate scope start-ci "${scope[@]}"
   - if: inputs.mode == 'review'

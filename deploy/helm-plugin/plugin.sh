@@ -4,17 +4,19 @@ set -eu
 
 # What keelgate itself does when `start-ci` fails, so that a job's later steps do not run with the real credentials.
 leave_no_credentials() {
+  nowhere=/dev/null/no-scope
+  [ "${OS:-}" != Windows_NT ] || nowhere='\<no-scope>'
   for name in KUBECONFIG HELM_KUBEAPISERVER HELM_KUBEASGROUPS HELM_KUBEASUSER HELM_KUBECAFILE HELM_KUBECONTEXT \
     HELM_KUBEINSECURE_SKIP_TLS_VERIFY HELM_KUBETLS_SERVER_NAME HELM_KUBETOKEN KUBERNETES_SERVICE_HOST \
     KEELGATE_SCOPE_REPLACED; do
     value=
-    [ "$name" != KUBECONFIG ] || value=/dev/null/no-scope
+    [ "$name" != KUBECONFIG ] || value=$nowhere
     if [ -n "${GITHUB_ENV:-}" ]; then
       echo "$name=$value" >>"$GITHUB_ENV"
     elif [ -n "${TF_BUILD:-}" ]; then
       echo "##vso[task.setvariable variable=$name]$value"
     else
-      echo "export $name=$value"
+      echo "export $name='$value'"
     fi
   done
 }

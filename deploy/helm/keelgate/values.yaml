@@ -1,6 +1,6 @@
 # See docs/kubernetes.md. values.schema.json refuses any value that is not named here.
 
-# No image is published: build the Dockerfile, and push it where the cluster can pull it.
+# Unless the repository below names a registry, build the Dockerfile, and push it where the cluster can pull it.
 image:
   repository: keelgate
   tag: ""  # the chart's appVersion

@@ -99,7 +99,7 @@ fn the_azure_template_confines_its_steps_and_no_others() {
             .or_insert(parameter["default"].clone());
     }
     let mut job = Job::new(&agent, ("TF_BUILD", "True"));
-    let [start, confirm, own, stop] = &template["steps"][0][IN_SCOPE_MODE].as_array().unwrap()[..] else {
+    let [_install, start, confirm, own, stop] = &template["steps"][0][IN_SCOPE_MODE].as_array().unwrap()[..] else {
         panic!("{template}")
     };
     assert_eq!((own, &stop["condition"]), (&json!("${{ parameters.steps }}"), &json!("always()")));
@@ -123,7 +123,7 @@ fn the_azure_template_confines_its_steps_and_no_others() {
 fn the_github_action_holds_for_a_script_or_for_later_steps() {
     let cluster = cluster_with("github");
     let (agent, action) = (Agent::of_admin(&cluster, "helm4"), read("deploy/github-action/action.yml"));
-    let step = &action["runs"]["steps"][0];
+    let step = &action["runs"]["steps"][1];
     let mut inputs =
         json!({"namespace": "github", "release": "web", "ttl": action["inputs"]["ttl"]["default"], "run": STEPS});
     let mut job = Job::new(&agent, ("GITHUB_ENV", agent.scratch.path("github.env").to_str().unwrap()));
@@ -198,7 +198,7 @@ fn the_action_and_the_template_leave_no_credentials_even_without_keelgate() {
     let cluster = cluster_with("absent");
     let agent = Agent::of_admin(&cluster, "helm4");
     let (action, template) = (read("deploy/github-action/action.yml"), read("deploy/azure-pipelines/scope.yml"));
-    let steps = [(&action["runs"]["steps"][0], "run"), (&template["steps"][0][IN_SCOPE_MODE][0], "bash")];
+    let steps = [(&action["runs"]["steps"][1], "run"), (&template["steps"][0][IN_SCOPE_MODE][1], "bash")];
     for (before, namespace) in [("", ""), ("", "-x"), ("PATH=/usr/bin:/bin", "absent")] {
         for (mut job, (step, key)) in Job::of_each_system(&agent, &cluster).into_iter().zip(steps) {
             // Azure runs a script without `-e`.
@@ -207,7 +207,35 @@ fn the_action_and_the_template_leave_no_credentials_even_without_keelgate() {
             let done = job.step(&script, &step["env"], &json!({"namespace": namespace, "ttl": "1h"}));
             assert_eq!(done.code, Some(if before.is_empty() { 2 } else { 127 }), "{done:?}");
             job.assert_no_credentials(&script);
+            job.step(&format!("OS=Windows_NT\nPATH=/usr/bin:/bin\n{script}"), &step["env"], &json!({}));
+            assert_eq!(job.variables["KUBECONFIG"], r"\<no-scope>");
         }
+    }
+}
+
+#[test]
+fn an_install_that_fails_before_a_scope_leaves_no_credentials() {
+    let cluster = cluster_with("uninstalled");
+    let agent = Agent::of_admin(&cluster, "helm4");
+    let (action, template) = (read("deploy/github-action/action.yml"), read("deploy/azure-pipelines/install.yml"));
+    let steps = [(&action["runs"]["steps"][0], "run"), (&template["steps"][0], "bash")];
+    for (mut job, (step, key)) in Job::of_each_system(&agent, &cluster).into_iter().zip(steps) {
+        job.variables.insert("GITHUB_ACTION_PATH".into(), repository("deploy/github-action").display().to_string());
+        let script = step[key].as_str().unwrap();
+        let mut fail = |inputs: Value| {
+            assert_eq!(job.step(script, &step["env"], &inputs).code, Some(2));
+            job.status_of("kubectl get namespaces")
+        };
+        // These modes promise later steps nothing, so those keep what they had.
+        assert_eq!(fail(json!({"version": "1.2.3", "mode": "install"})), Some(0));
+        if key == "run" {
+            assert_eq!(fail(json!({"version": "1.2.3", "mode": "review"})), Some(0));
+            assert_eq!(fail(json!({"version": "1.2.3", "mode": "scope", "run": "true"})), Some(0));
+        }
+        assert_eq!(fail(json!({"version": "1.2.3", "mode": "scope"})), Some(1));
+        job.script("keelgate scope stop");
+        job.assert_no_credentials(key);
+        assert_eq!(job.status_of("helm list"), Some(1));
     }
 }
 
