@@ -31,6 +31,7 @@ mod oidc;
 mod platform;
 mod rbac;
 mod reach;
+mod release;
 mod reload;
 mod remote;
 mod replies;

@@ -1,0 +1,1 @@
+"""What scripts/release.py makes, one format in each module."""
