@@ -2,12 +2,11 @@
 
 use std::collections::BTreeMap;
 use std::fs;
-use std::path::Path;
 
-use keelgate_lab::{Finished, clean_command, run};
+use keelgate_lab::{Finished, run};
 use serde_json::{Value, json};
 
-use crate::{BINARY, Desk, rbac, repository};
+use crate::{Desk, rbac, repository};
 
 const GIT: &str = "set -e; export GIT_AUTHOR_NAME=a GIT_AUTHOR_EMAIL=a@example.com; \
                    export GIT_COMMITTER_NAME=a GIT_COMMITTER_EMAIL=a@example.com";
@@ -84,7 +83,7 @@ impl Repository {
             ("RUNNER_TEMP", path("temp")),
         ];
         self.0.0.write("summary.md", "");
-        let step = self.step(&action["runs"]["steps"][1], "run", &context, &variables);
+        let step = self.step(&action["runs"]["steps"][2], "run", &context, &variables);
         assert_eq!(self.sh("ls temp"), "");
         Review { step, summary: self.0.0.read("summary.md") }
     }
@@ -101,7 +100,7 @@ impl Repository {
             ("SYSTEM_PULLREQUEST_TARGETBRANCH", "refs/heads/main".into()),
             ("AGENT_TEMPDIRECTORY", self.0.0.path("temp").display().to_string()),
         ];
-        let step = self.step(&template["steps"][0], "bash", &context, &variables);
+        let step = self.step(&template["steps"][1], "bash", &context, &variables);
         let file = step.stdout.lines().last().unwrap().strip_prefix("##vso[task.uploadsummary]").unwrap();
         let summary = fs::read_to_string(file).unwrap();
         self.sh("rm -r temp/keelgate-summary.*; rmdir temp; mkdir temp");
@@ -118,12 +117,9 @@ impl Repository {
             let mut paths = expression.as_str().unwrap().trim_matches(['$', '{', '}']).split("||");
             (name, paths.find_map(value).unwrap_or_default())
         });
-        let finished = run(clean_command("/bin/bash", self.0.0.root())
-            .current_dir(self.0.0.path("checkout"))
-            .env("PATH", format!("{}:/usr/bin:/bin", Path::new(BINARY).parent().unwrap().display()))
-            .envs(filled)
-            .envs(variables.iter().cloned())
-            .args(["-c", step[key].as_str().unwrap()]));
+        self.0.0.write("step.sh", step[key].as_str().unwrap());
+        let finished =
+            run(self.0.command("cd checkout && bash ../step.sh").envs(filled).envs(variables.iter().cloned()));
         assert_eq!(self.sh("git -C checkout worktree list").lines().count(), 1);
         finished
     }
@@ -192,7 +188,7 @@ fn a_base_in_doubt_is_an_error() {
         (json!({"base": "missing"}), "cannot get the base"),
         (json!({"base": "--help"}), "is no commit"),
         (json!({"base": "topic", "path": "typo"}), "neither the checkout nor its base has typo"),
-        (json!({"base": "topic", "path": repository.0.0.path("checkout")}), "must lie in the repository"),
+        (json!({"base": "topic", "path": repository.sh("cd checkout; pwd")}), "must lie in the repository"),
         (json!({"base": "topic", "path": "../checkout"}), "must lie in the repository"),
         (json!({"base": "topic", "fail-on-gain": "yes"}), "true or false"),
     ] {
@@ -233,7 +229,9 @@ fn the_inputs_say_what_fails_and_an_error_always_does() {
     repository.azure("PullRequest", &json!({"failOnFindings": false})).assert(1, "is gained.**");
 }
 
+// Windows has no such file names.
 #[test]
+#[cfg(unix)]
 fn names_and_inputs_stay_text() {
     let name = "x ##[error]a ###vso[task.complete]b ::warning::c\r::notice::d\n```\n<b>e</b>";
     let repository = Repository::adding("rbac/##vso[x]\r::error::.yaml", &grant(name, "cluster-admin"));
@@ -270,11 +268,14 @@ fn a_long_summary_is_cut_within_githubs_limit() {
 }
 
 #[test]
-fn the_template_holds_the_actions_script_and_passes_on_each_parameter() {
+fn the_templates_hold_the_actions_scripts_and_pass_on_each_parameter() {
     let (scope, review) = (read("azure-pipelines/scope.yml"), read("azure-pipelines/review.yml"));
-    let script = fs::read_to_string(repository().join("deploy/github-action/review.sh")).unwrap();
-    assert_eq!(review["steps"][0]["bash"], script);
-    assert!(!script.contains("${{"), "Azure would take that for an expression");
+    for (step, name) in [(&review["steps"][1], "review"), (&read("azure-pipelines/install.yml")["steps"][0], "install")]
+    {
+        let script = fs::read_to_string(repository().join(format!("deploy/github-action/{name}.sh"))).unwrap();
+        assert_eq!(step["bash"], script);
+        assert!(!script.contains("${{"), "Azure would take that for an expression");
+    }
     for parameter in review["parameters"].as_array().unwrap() {
         let name = parameter["name"].as_str().unwrap();
         assert!(scope["parameters"].as_array().unwrap().contains(parameter), "{name}");
@@ -283,6 +284,7 @@ fn the_template_holds_the_actions_script_and_passes_on_each_parameter() {
 }
 
 #[test]
+#[cfg(unix)]
 fn every_sarif_result_has_a_path_and_a_line() {
     let desk = Desk::new();
     let role =

@@ -125,7 +125,8 @@ fn each_platform_gets_its_pinned_binary() {
         agent.assert_installs(System::GitHub, platform, &json!({}));
         agent.assert_installs(System::Azure, platform, &json!({}));
     }
-    let checksum = &agent.workspace.0.read(&format!("dist/keelgate-{VERSION}-{}.tar.gz.sha256", LINUX.target))[..64];
+    let line = agent.workspace.0.read(&format!("dist/keelgate-{VERSION}-{}.tar.gz.sha256", LINUX.target));
+    let checksum = line.split_once(' ').unwrap().0;
     for changes in [
         json!({"sha256": checksum, "version": format!("v{VERSION}")}),
         json!({"sha256": format!("sha256:{checksum}"), "mode": "install"}),
