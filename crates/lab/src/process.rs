@@ -49,6 +49,7 @@ pub fn tools(relative: &str) -> PathBuf {
     let cache = || folder("XDG_CACHE_HOME").or_else(|| Some(folder("HOME")?.join(".cache")));
     let tools = folder("KEELGATE_TOOLS").or_else(|| Some(cache()?.join("keelgate-tools"))).unwrap_or_default();
     let path = tools.join(relative);
+    let path = if path.exists() { path } else { path.with_added_extension(env::consts::EXE_EXTENSION) };
     assert!(path.exists(), "{} is missing: run scripts/test, which installs it", path.display());
     path
 }
@@ -62,6 +63,11 @@ pub fn clean_command(program: impl AsRef<Path>, home: &Path) -> Command {
         ("AWS_ACCESS_KEY_ID", "testing"),
         ("AWS_SECRET_ACCESS_KEY", "testing"),
     ]);
+    if cfg!(windows) {
+        // Without these, sockets and temporary files do not work there. Git's folders in the PATH hold `sh` and its tools.
+        let kept = ["SystemRoot", "TEMP", "PATH", "PATHEXT"].map(|name| (name, env::var_os(name).unwrap_or_default()));
+        command.envs(kept).env("USERPROFILE", home).env("MSYS_NO_PATHCONV", "1");
+    }
     command
 }
 

@@ -16,6 +16,21 @@ const PURE: [&str; 8] = ["access", "analysis", "cel", "document", "iam", "oidc",
 const WITH_CIRCLES: [&str; 2] = ["analysis", "cel"];
 
 #[test]
+fn only_a_crates_system_module_calls_one_operating_system() {
+    let marks = "std::os::|rustix::|nix::|sysinfo::|rlimit::|signal_hook::|signal::unix|windows_permissions";
+    // A file's own tests stand at its end.
+    let search = format!(
+        "awk 'FNR == 1 {{t = 0}} /cfg\\(test\\)/ {{t = 1}} !t && $0 ~ marks {{print FILENAME}}' marks='{marks}'"
+    );
+    let line =
+        format!("cd '{}' && find crates/*/src -name '*.rs' | xargs {search} | sort -u", crate::repository().display());
+    let files = crate::Desk::new().run(&line).success();
+    let (inside, outside): (Vec<_>, Vec<_>) = files.lines().partition(|file| file.contains("/src/system"));
+    let outside: Vec<_> = outside.into_iter().filter(|file| !file.starts_with("crates/lab/")).collect();
+    assert!(inside.len() > 5 && outside.is_empty(), "{outside:?}");
+}
+
+#[test]
 fn the_server_does_not_depend_on_analysis() {
     let used = reachable(&dependencies(), "server");
     assert!(used.contains("document"), "the manifests were not understood: {used:?}");

@@ -31,6 +31,7 @@ mod trim;
 mod via_gateway;
 mod who_can;
 
+use std::env;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
@@ -84,10 +85,17 @@ impl Desk {
     }
 
     fn run(&self, line: &str) -> Finished {
-        let folders = [BINARY.into(), program("kubectl"), tools("helm3/bin/helm")];
-        let [own, kubectl, helm] = folders.each_ref().map(|file: &PathBuf| file.parent().unwrap().display());
-        let path = format!("{own}:/usr/bin:/bin:{kubectl}:{helm}");
-        run(clean_command("/bin/sh", self.0.root()).env("PATH", path).args(["-c", line]))
+        run(&mut self.command(line))
+    }
+
+    fn command(&self, line: &str) -> Command {
+        let programs = [BINARY.into(), program("kubectl"), tools("helm3/bin/helm")];
+        let [own, kubectl, helm] = programs.map(|file: PathBuf| file.parent().unwrap().to_owned());
+        let system = if cfg!(windows) { env::var("PATH").unwrap() } else { "/usr/bin:/bin".into() };
+        let path = env::join_paths([own].into_iter().chain(env::split_paths(&system)).chain([kubectl, helm])).unwrap();
+        let mut command = clean_command("sh", self.0.root());
+        command.env("PATH", path).args(["-c", line]);
+        command
     }
 
     /// What a line prints as JSON.

@@ -1,15 +1,19 @@
-//! `init`, `schema` and `completion`.
+//! `init`, `schema` and `completion`. The tests that need `serve` or modes are for Unix alone.
 
+#[cfg(unix)]
 use std::collections::BTreeSet;
-use std::os::unix::fs::PermissionsExt;
 
 use keelgate_lab::aws_program;
+#[cfg(unix)]
 use serde_json::{Value, json};
 
 use crate::Desk;
 
 #[test]
+#[cfg(unix)]
 fn init_writes_a_clean_folder_with_private_keys() {
+    use std::os::unix::fs::PermissionsExt;
+
     let desk = Desk::new();
     desk.run("keelgate init webhook 'a #b: c'").success();
     assert_eq!(desk.run("keelgate lint -f 'a #b: c'").stderr, "0 findings, 0 suppressed\n");
@@ -19,19 +23,29 @@ fn init_writes_a_clean_folder_with_private_keys() {
 }
 
 #[test]
+#[cfg(windows)]
+fn a_key_is_private_in_a_folder_that_everyone_reads() {
+    let desk = Desk::new();
+    desk.run("mkdir out && icacls out /grant '*S-1-1-0:(OI)(CI)R' && keelgate init webhook out").success();
+    let entries = |file: &str| desk.run(&format!("icacls out/{file}")).success().matches(":(").count();
+    assert!(entries("tls.key") == 1 && entries("config.yaml") > 1);
+}
+
+#[test]
 fn init_gateway_writes_a_clean_folder() {
     let desk = Desk::new();
     desk.run("keelgate init gateway out --user 'a: \"b' --forward-extra-key example.com/Team").success();
     assert_eq!(desk.run("keelgate lint -f out").stderr, "0 findings, 2 suppressed\n");
     desk.run("keelgate test -f out --via gateway").success();
     assert!(desk.0.read("out/rbac.yaml").contains("userextras/example.com/Team"));
-    assert!(desk.refusal("keelgate serve --config out/config.yaml").contains("gateway.upstream.kubeconfigFile"));
+    let reason = if cfg!(windows) { "does not run on Windows" } else { "gateway.upstream.kubeconfigFile" };
+    assert!(desk.refusal("keelgate serve --config out/config.yaml").contains(reason));
 }
 
 #[test]
 fn the_first_users_certificate_lasts_days() {
     let desk = Desk::new();
-    let openssl = aws_program("openssl").display().to_string();
+    let openssl = format!("'{}'", aws_program("openssl").display());
     for (flag, days) in [("", 7), ("--days 1", 1)] {
         let done = desk.run(&format!("keelgate init gateway {days} {flag}"));
         assert!(done.stderr.contains(&format!("certificate lasts {days} day")), "{done:?}");
@@ -59,8 +73,8 @@ fn init_reads_an_address_as_a_config_does() {
         let desk = Desk::new();
         assert!(desk.refusal(&format!("keelgate init {what} out --listen example.com:443")).contains("--listen"));
         for (typed, meant) in [(":443", "0.0.0.0:443"), ("localhost:443", "127.0.0.1:443")] {
-            desk.run(&format!("keelgate init {what} {meant} --listen {typed}")).success();
-            assert!(desk.0.read(&format!("{meant}/config.yaml")).contains(&format!("listen: \"{meant}\"")));
+            desk.run(&format!("rm -rf out; keelgate init {what} out --listen {typed}")).success();
+            assert!(desk.0.read("out/config.yaml").contains(&format!("listen: \"{meant}\"")));
         }
     }
 }
@@ -74,6 +88,7 @@ fn init_overwrites_nothing() {
 }
 
 /// Each object of a schema, as a document in which that object has an unknown key, with the object's fields.
+#[cfg(unix)]
 fn probes(schema: &Value) -> Vec<(Value, BTreeSet<String>)> {
     if let Some(item) = schema.get("items") {
         return probes(item).into_iter().map(|(value, fields)| (json!([value]), fields)).collect();
@@ -86,6 +101,7 @@ fn probes(schema: &Value) -> Vec<(Value, BTreeSet<String>)> {
 }
 
 #[test]
+#[cfg(unix)]
 fn schemas_list_the_fields_that_are_read() {
     let desk = Desk::new();
     for (kind, reader) in [
@@ -124,6 +140,7 @@ fn completion_covers_the_usual_shells() {
 }
 
 #[test]
+#[cfg(unix)]
 fn serve_check_loads_every_file_and_exits() {
     let desk = Desk::new();
     desk.run("keelgate init webhook out").success();
@@ -141,6 +158,7 @@ fn serve_check_loads_every_file_and_exits() {
 }
 
 #[test]
+#[cfg(unix)]
 fn serve_check_tries_the_audit_logs_folder_and_writes_nothing() {
     let desk = Desk::new();
     desk.run("keelgate init webhook out && ln -s absent/a.jsonl out/link").success();

@@ -114,7 +114,7 @@ fn a_chart_gives_the_answers_of_helm_template() {
     for (helm, values) in
         [("helm3", "group: devs\npart: {enabled: false}\n"), ("helm4", "group: a\npart: {enabled: true}\n")]
     {
-        let start = format!("PATH={}:$PATH;", tools(&format!("{helm}/bin")).display());
+        let start = format!("PATH=$(cd '{}' && pwd):$PATH;", tools(&format!("{helm}/bin")).display());
         desk.0.write("repo/web/values.yaml", values);
         desk.run("rm -rf built && cp -R repo built && cp -R repo/shared built/web/charts/").success();
         let piped = answers(&desk, &format!("{start} helm template web built/web --include-crds |"), "-f -");

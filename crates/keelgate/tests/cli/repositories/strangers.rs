@@ -1,6 +1,9 @@
 //! A folder may be a stranger's pull request: nothing in it is run, and nothing is fetched unless that is asked for.
 
+#[cfg(unix)]
 use std::os::unix::fs::symlink;
+#[cfg(windows)]
+use std::os::windows::fs::symlink_file as symlink;
 
 use keelgate_lab::{MockWebhook, Reply};
 

@@ -98,6 +98,10 @@ fn an_unread_policy_leaves_a_yes_open_too_and_no_server_takes_it() {
         desk.expect(&format!("{IS_ADMIN} -f repo"), 3, "repo/deny.yaml");
         desk.expect_diff(&[("deny.yaml", "")], 1, "repo/deny.yaml");
     }
+    if cfg!(windows) {
+        desk.expect("serve --check --config server/config.yaml", 2, "does not run on Windows");
+        return;
+    }
     desk.expect("serve --check --config server/config.yaml", 0, "");
     let wrapped = format!("{{apiVersion: v1, kind: ConfigMap, data: {{p: '{}'}}}}", deny.replace("---\n", "").trim());
     let packs = "apiVersion: kustomize.config.k8s.io/v1beta1\nkind: Kustomization\nconfigMapGenerator: [{name: p, files: [a.yaml]}]\n";
@@ -117,7 +121,7 @@ fn a_missing_program_leaves_its_inputs_unread() {
     let desk = Desk::new();
     desk.write_chart("repo/web");
     desk.write_all("repo/overlay", &[("kustomization.yaml", "resources: [a.yaml]"), ("a.yaml", &admin("ops"))]);
-    desk.run("cp -R repo after && sed -i s/ops/devs/ after/overlay/a.yaml").success();
+    desk.run("cp -R repo after && sed s/ops/devs/ repo/overlay/a.yaml >after/overlay/a.yaml").success();
     let without = |words: &str| desk.run(&format!("PATH=/nowhere '{BINARY}' {words}"));
     let findings = without("lint -f repo").stdout;
     assert!(

@@ -133,6 +133,21 @@ fn a_reload_or_a_withdrawn_login_ends_a_shell_whose_token_has_expired() {
 }
 
 #[test]
+fn a_shell_whose_token_has_expired_ends_when_the_issuers_keys_are_not_to_be_had() {
+    let cluster = shared_cluster("session-keys");
+    let (_kubelet, gateway) = (run_pod(&cluster, "session-keys"), Gateway::before(&cluster, limited_to("8h")));
+    let expiry = now() + 10;
+    let token = gateway.issuer.token(&json!({"groups": [STAFF], "exp": expiry}));
+    let shells = Shell::open_both(&gateway, "session-keys", &token);
+    let scratch = &gateway.served.scratch;
+    let mut login: Value = serde_json::from_str(&scratch.read("authn.yaml")).unwrap();
+    login["jwt"][0]["issuer"]["discoveryURL"] = json!("https://127.0.0.1:1/discovery");
+    scratch.write("authn.yaml", login.to_string());
+    shells.into_iter().for_each(|shell| shell.ends_with(""));
+    assert!(now() >= expiry, "they ended while their token was good");
+}
+
+#[test]
 fn a_removed_iam_mapping_ends_a_shell() {
     let (cluster, sts, mut setup) = (shared_cluster("session-iam"), Sts::start(), limited_to("8h"));
     let arn = "arn:aws:iam::111122223333:user/ann";

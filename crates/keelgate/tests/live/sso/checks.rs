@@ -5,7 +5,7 @@ use std::os::unix::fs::PermissionsExt;
 use std::process::Command;
 use std::sync::{Arc, Mutex};
 
-use keelgate_lab::{MockWebhook, Reply, Scratch, run};
+use keelgate_lab::{MockWebhook, Reply, Scratch, clean_command, run};
 use serde_json::{Value, json};
 
 use super::{Waiting, cache_files};
@@ -129,6 +129,25 @@ fn flags_name_the_client_of_a_plain_server_and_logout_forgets_earlier_scopes_too
     run(keelgate(&rig.home).arg("logout")).success();
     assert_eq!(cache_files(&rig.home).len(), 1);
     run(&mut rig.token(SERVER, false)).success();
+}
+
+#[test]
+fn on_a_terminal_a_shared_client_needs_a_yes() {
+    let rig = Rig::start();
+    assert_eq!(rig.log_in(&rig.signer, &json!({}), "code=c").0, 0);
+    let line = format!(
+        "{} login {issuer} --oidc-issuer-url {issuer} --oidc-client-id keelgate --certificate-authority ca.crt \
+         --oidc-ca-file ca.crt --device",
+        env!("CARGO_BIN_EXE_keelgate"),
+        issuer = rig.issuer
+    );
+    // This issuer has no device flow, which only a login that goes on finds out.
+    for (typed, outcome) in [("\n", "not logged in"), ("no\n", "not logged in"), ("Y\n", "does not offer the device")] {
+        let mut terminal = clean_command("script", rig.home.root());
+        terminal.args(["-qec", &line, "/dev/null"]).stdin(fs::File::open(rig.home.write("typed", typed)).unwrap());
+        let shown = run(&mut terminal).stdout;
+        assert!(shown.contains("Do you trust") && shown.contains(outcome), "{typed}: {shown}");
+    }
 }
 
 #[test]

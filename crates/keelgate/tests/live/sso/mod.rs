@@ -1,8 +1,10 @@
 //! Single sign-on and pipelines' tokens. Every issuer here is on loopback.
 
+mod builds;
 mod checks;
 mod people;
 mod pipelines;
+mod provider;
 
 use std::fs;
 use std::path::PathBuf;

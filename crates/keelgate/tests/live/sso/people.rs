@@ -2,91 +2,14 @@
 
 use std::fs;
 use std::os::unix::fs::{PermissionsExt, symlink};
-use std::process::Command;
 
-use keelgate_lab::{
-    Browser, Ca, Client, Cluster, Port, Process, Protocol, Scratch, clean_command, json_lines, program, run, tools,
-    wait_for,
-};
+use keelgate_lab::{Browser, Scratch, program, run};
 use serde_json::{Value, json};
 
+use super::provider::{Provider, kubectl, sign_in};
 use super::{Waiting, cache_files};
-use crate::gateway::rig::{ACCOUNT, shared_cluster};
-use crate::oidc::configuration;
+use crate::gateway::rig::shared_cluster;
 use crate::support::cli::keelgate;
-use crate::support::served::{Served, Setup, write_certificate};
-
-/// npm's `oidc-provider`.
-struct Provider {
-    url: String,
-    ca: Ca,
-    scratch: Scratch,
-    _process: Process,
-}
-
-impl Provider {
-    fn start() -> Self {
-        let (scratch, ca, port) = (Scratch::default(), Ca::default(), Port::reserve());
-        let url = format!("https://{}", port.address());
-        write_certificate(&scratch, &ca.server());
-        scratch.write("ca.crt", ca.pem());
-        symlink(tools("sso/node_modules"), scratch.path("node_modules")).unwrap();
-        let mut command = clean_command(tools("sso/bin/node"), scratch.root());
-        command.arg(scratch.write("provider.mjs", include_str!("provider.mjs"))).env("ISSUER", &url);
-        let mut process = Process::spawn(&mut command, scratch.path("provider.log"));
-        process.wait_until(|process| process.log().contains("listening").then_some(())).unwrap();
-        Self { url, ca, scratch, _process: process }
-    }
-
-    fn grants(&self) -> Vec<Value> {
-        json_lines(&self.scratch.read("grants.jsonl"))
-    }
-
-    /// The gateway, and its URL.
-    fn gateway(&self, cluster: &Cluster) -> (Served, String) {
-        let mut setup = Setup::new();
-        let issuer = json!({"url": self.url, "audiences": ["keelgate"], "certificateAuthority": self.ca.pem()});
-        let mappings =
-            json!({"username": {"claim": "email", "prefix": ""}, "groups": {"claim": "groups", "prefix": ""}});
-        let authentication = configuration(&[json!({"issuer": issuer, "claimMappings": mappings})]);
-        let Setup { scratch, config, ca, .. } = &mut setup;
-        scratch.write("ca.crt", ca.pem());
-        config["authentication"]["configFile"] = json!(scratch.write("authn.yaml", authentication));
-        config["audit"] = json!({"path": "audit.jsonl"});
-        config["gateway"] = json!({
-            "listen": "127.0.0.1:0",
-            "tls": config["webhook"]["tls"],
-            "upstream": {"kubeconfigFile": cluster.kubeconfig(ACCOUNT).write(scratch, "upstream")},
-            "login": {"issuer": self.url, "clientID": "keelgate", "scopes": ["groups"]},
-        });
-        let served = setup.start();
-        let url = format!("https://{}", served.address("gateway"));
-        (served, url)
-    }
-}
-
-/// Goes through the provider's pages, whichever of them it shows.
-fn sign_in(browser: &Browser, url: &str, name: &str) {
-    browser.visit(url);
-    let step = format!(
-        "(() => {{
-            if (/Close this tab|Sign-in Success/.test(document.body?.innerText)) return true;
-            const form = document.querySelector('button[type=submit]')?.form;
-            if (document.readyState !== 'complete' || !form || window.isSent) return false;
-            if (form.elements.login) [form.elements.login.value, form.elements.password.value] = ['{name}', 'any'];
-            window.isSent = true;
-            setTimeout(() => form.submit());
-            return false;
-        }})()"
-    );
-    wait_for("the last page", || (browser.evaluate(&step) == true).then_some(()));
-}
-
-fn kubectl(home: &Scratch, words: &str) -> Command {
-    let mut command = clean_command(program("kubectl"), home.root());
-    command.args(words.split(' '));
-    command
-}
 
 #[test]
 fn a_person_logs_in_once_and_kubectl_works_until_they_log_out() {
@@ -111,13 +34,7 @@ fn a_person_logs_in_once_and_kubectl_works_until_they_log_out() {
     let file = cache_files(&home).remove(0);
     assert_eq!((mode(&file), mode(file.parent().unwrap())), (0o600, 0o700));
 
-    // The gateway is the judge of when the first token has expired.
-    let first = provider.grants()[0]["id_token"].as_str().unwrap().to_owned();
-    let holder = Client::https(&url, &gateway.ca, None, Protocol::Http1).with_token(&first);
-    wait_for("the token's expiry", || {
-        std::thread::sleep(std::time::Duration::from_millis(300));
-        (holder.send("GET", "/version", "").unwrap().status == 401).then_some(())
-    });
+    provider.await_expiry(&gateway, &url);
     let get = || run(&mut kubectl(&home, "get namespace sso -o name"));
     for finished in std::thread::scope(|scope| [(); 6].map(|()| scope.spawn(get)).map(|it| it.join().unwrap())) {
         shown += &finished.stderr;

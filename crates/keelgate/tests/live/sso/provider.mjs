@@ -20,8 +20,8 @@ const provider = new Provider(process.env.ISSUER, {
   claims: { email: ['email', 'email_verified'], groups: ['groups'] },
   // Otherwise the ID token has only `sub`.
   conformIdTokenClaims: false,
-  // Only the first token of a login in the browser is short-lived, so that a test sees exactly one expiry.
-  ttl: { IdToken: (context) => (context.oidc.params.grant_type === 'authorization_code' ? 15 : 600) },
+  // Only the first token of a login is short-lived, so that a test sees exactly one expiry.
+  ttl: { IdToken: (context) => (context.oidc.params.grant_type === 'refresh_token' ? 600 : 15) },
   findAccount: (_, sub) => ({
     accountId: sub,
     claims: () => ({ sub, email: `${sub}@example.com`, email_verified: true, groups: ['staff'] }),
