@@ -1,7 +1,7 @@
 //! Patterns in which `*` stands for any text, and nothing else is special.
 
 /// One pattern of a Policy.
-#[derive(Debug, Clone, PartialEq, Eq)]
+#[derive(Debug, Clone, PartialEq, Eq, Hash)]
 pub struct Glob(String);
 
 impl Glob {

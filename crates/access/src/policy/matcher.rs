@@ -42,7 +42,7 @@ pub struct Matcher {
 
 /// The values that a request has for one attribute.
 #[derive(Clone, Copy)]
-enum Values<'a> {
+pub(super) enum Values<'a> {
     One(&'a str),
     All,
 }
@@ -51,6 +51,52 @@ impl<'a> Values<'a> {
     /// In a review, `*` asks about every verb or group at once.
     fn or_wildcard(value: &'a str) -> Self {
         if value == "*" { Self::All } else { Self::One(value) }
+    }
+}
+
+/// What one field of a [`Matcher`] is about.
+#[derive(Debug, Clone, Copy)]
+pub(super) enum Attribute {
+    User,
+    Group,
+    Verb,
+    ApiGroup,
+    Resource,
+    Namespace,
+    Name,
+    Url,
+}
+
+impl Attribute {
+    /// Whether `test` holds for all that the request has for this attribute.
+    ///
+    /// The index relies on this: a matcher that gives the field covers the request only if one of these is
+    /// [`Values::All`], or matches one of its patterns. So it must be kept in step with [`Matcher::covers`].
+    pub(super) fn all_values(
+        self,
+        Request { identity, action }: &Request,
+        known: &Resources,
+        mut test: impl FnMut(Values<'_>) -> bool,
+    ) -> bool {
+        match (self, action) {
+            (Self::User, _) => test(Values::One(&identity.user)),
+            (Self::Group, _) => identity.groups.iter().all(|group| test(Values::One(group))),
+            (Self::Verb, _) => test(Values::or_wildcard(action.verb())),
+            (Self::Url, Action::Url(action)) => test(Values::or_wildcard(&action.path)),
+            (Self::ApiGroup, Action::Resource(action)) => test(Values::or_wildcard(&action.group)),
+            (Self::Resource, Action::Resource(action)) if action.resource == "*" || action.subresource == "*" => {
+                test(Values::All)
+            }
+            (Self::Resource, Action::Resource(action)) => test(Values::One(&action.resource_path())),
+            (Self::Namespace, Action::Resource(action)) => {
+                let is_across = action.namespace.is_empty() && is_namespaced(action, known);
+                test(if is_across { Values::All } else { Values::One(&action.namespace) })
+            }
+            (Self::Name, Action::Resource(action)) => test(names(action, Coverage::Overlap)),
+            // A field about paths matches no request for an object, and the other way round.
+            (Self::Url, Action::Resource(_))
+            | (Self::ApiGroup | Self::Resource | Self::Namespace | Self::Name, Action::Url(_)) => true,
+        }
     }
 }
 
@@ -85,6 +131,19 @@ impl Matcher {
         ];
         let given = all.into_iter().filter(|(_, patterns)| !patterns.is_empty());
         given.map(|(field, patterns)| (field, patterns.iter().map(Glob::as_str).collect()))
+    }
+
+    pub(super) fn patterns(&self, attribute: Attribute) -> &[Glob] {
+        match attribute {
+            Attribute::User => &self.users,
+            Attribute::Group => &self.groups,
+            Attribute::Verb => &self.verbs,
+            Attribute::ApiGroup => &self.api_groups,
+            Attribute::Resource => &self.resources,
+            Attribute::Namespace => &self.namespaces,
+            Attribute::Name => &self.names,
+            Attribute::Url => &self.urls,
+        }
     }
 
     /// Whether any field is about API objects, so that no non-resource request matches.
@@ -164,6 +223,9 @@ fn is_namespaced(action: &ResourceAction, known: &Resources) -> bool {
 /// What a request on a collection leaves open. None for any other request, and if it leaves nothing open.
 pub(super) fn open_fields(action: &Action, known: &Resources) -> Option<OpenFields> {
     let Action::Resource(action) = action else { return None };
+    if impersonates_every_name(action) {
+        return Some(OpenFields { namespace: false, name: true });
+    }
     if !COLLECTION_VERBS.contains(&action.verb.as_str()) {
         return None;
     }
@@ -171,7 +233,16 @@ pub(super) fn open_fields(action: &Action, known: &Resources) -> Option<OpenFiel
     Some(OpenFields { namespace, name: action.name.is_empty() }).filter(|open| *open != OpenFields::default())
 }
 
+/// Constrained impersonation asks once about the name `*` in place of four or more groups or extras, and in place of
+/// a pod's own node. If that is allowed, it never asks about the real names.
+fn impersonates_every_name(action: &ResourceAction) -> bool {
+    action.name == "*" && action.group == crate::AUTHENTICATION_GROUP && action.verb.starts_with("impersonate:")
+}
+
 fn names(action: &ResourceAction, coverage: Coverage) -> Values<'_> {
+    if impersonates_every_name(action) {
+        return Values::All;
+    }
     if !action.name.is_empty() {
         return Values::One(&action.name);
     }

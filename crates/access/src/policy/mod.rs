@@ -2,6 +2,7 @@
 
 mod expiry;
 mod glob;
+mod index;
 mod matcher;
 pub(crate) mod read;
 mod relation;
@@ -11,6 +12,7 @@ mod values;
 
 pub use expiry::{InstantError, Time, parse_instant};
 pub use glob::Glob;
+use index::Index;
 use jiff::Timestamp;
 use keelgate_document::Location;
 pub use matcher::Matcher;
@@ -28,10 +30,11 @@ use crate::resources::Resources;
 pub struct Policy {
     /// The name of the chain's entry that it answers for.
     pub name: String,
-    /// In order.
+    /// In order. The index is built from them, so they must not be changed.
     pub rules: Vec<Rule>,
     /// Where it stands.
     pub location: Location,
+    index: Index,
 }
 
 /// What a rule does when it applies.
@@ -227,13 +230,23 @@ impl Policy {
         time: Time,
         dry_runs: &mut Vec<&'p Rule>,
     ) -> Option<&'p Rule> {
-        let applies = |rule: &&Rule| rule.decides(&rule.fit(request, known));
-        let applying = self.rules.iter().filter_map(|rule| rule.with_closings(in_gateway).find(applies));
-        // Last, so that a clock is read only for an expiring rule that would decide.
-        let mut applying = applying.filter(|rule| rule.is_in_force(time));
-        applying.find(|rule| {
-            dry_runs.extend(rule.dry_run.then_some(*rule));
-            !rule.dry_run
-        })
+        let mut last_applying = None;
+        for place in self.index.find(request, known) {
+            let written = self.rules.get(place.rule);
+            let rule = place.closing.map_or(written, |position| written?.closings.get(position));
+            // Of a rule and its closings, only the first that applies counts.
+            let is_tried = |rule: &&Rule| last_applying != Some(place.rule) && rule.holds_in(in_gateway);
+            let Some(rule) = rule.filter(is_tried).filter(|rule| rule.decides(&rule.fit(request, known))) else {
+                continue;
+            };
+            last_applying = Some(place.rule);
+            // Last, so that a clock is read only for an expiring rule that would decide.
+            match (rule.is_in_force(time), rule.dry_run) {
+                (true, false) => return Some(rule),
+                (true, true) => dry_runs.push(rule),
+                (false, _) => {}
+            }
+        }
+        None
     }
 }

@@ -5,6 +5,7 @@ use std::collections::HashSet;
 use jiff::Timestamp;
 use keelgate_document::{Field, QUOTE_THE_BANG};
 
+use super::index::Index;
 use super::{Effect, Glob, InstantError, Matcher, Policy, Rule, Seal, parse_instant, same_effect, seal, values};
 use crate::conditions::{Condition, Conditions};
 use crate::names;
@@ -32,7 +33,7 @@ pub(crate) fn policy(root: &Field<'_>) -> Option<Policy> {
         rules.push(rule);
     }
     seal::expand(&mut rules, name?);
-    Some(Policy { name: name?.to_owned(), rules, location: root.location() })
+    Some(Policy { name: name?.to_owned(), index: Index::new(&rules), rules, location: root.location() })
 }
 
 fn rule(field: &Field<'_>, policy: &str) -> Option<Rule> {

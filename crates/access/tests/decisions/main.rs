@@ -2,6 +2,7 @@
 #![allow(clippy::unwrap_used, clippy::indexing_slicing, clippy::panic, reason = "a test fails by panicking")]
 
 mod chain;
+mod index;
 mod inputs;
 mod loosening;
 mod node;

@@ -38,8 +38,12 @@ pub struct Closing {
 impl Rule {
     /// The rule, and then those that its seal adds where the chain runs.
     pub fn with_closings(&self, in_gateway: bool) -> impl Iterator<Item = &Self> {
-        let holds = move |rule: &&Self| in_gateway || !rule.closing.as_ref().is_some_and(|it| it.is_for_gateway);
-        [self].into_iter().chain(self.closings.iter().filter(holds))
+        [self].into_iter().chain(self.closings.iter().filter(move |rule| rule.holds_in(in_gateway)))
+    }
+
+    /// False only for a closing that is for a gateway, where the chain runs elsewhere.
+    pub(super) fn holds_in(&self, in_gateway: bool) -> bool {
+        in_gateway || !self.closing.as_ref().is_some_and(|it| it.is_for_gateway)
     }
 
     /// The resources, of `secrets` and `configmaps`, of which its seal keeps some from being used by a workload.
