@@ -31,8 +31,7 @@ impl Topic {
     pub fn of(object: Object<'_>) -> Option<Self> {
         let Object { api_version, kind, node } = object;
         let has = |key| node.get(key).is_some();
-        let rules_have =
-            |key| node.get("rules").is_some_and(|rules| rules.items().iter().any(|rule| rule.get(key).is_some()));
+        let rules_have = |key| node.get("rules").is_some_and(|rules| rules.has_item(|rule| rule.get(key).is_some()));
         let names_no_group = !api_version.contains('.');
         let seems_own = match kind {
             "Policy" => api_version.is_empty() || rules_have("effect"),

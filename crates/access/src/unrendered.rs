@@ -55,7 +55,7 @@ pub(crate) fn refuse_unrendered(object: Object<'_>, reader: &Reader) -> bool {
     };
     if object.group() == "kustomize.config.k8s.io" && does_more() {
         root.refuse("is a Kustomization, which a server does not build", RENDER_FIRST);
-    } else if object.node.search(&is_policy).is_some() {
+    } else if object.node.scan(&is_policy).is_some() {
         root.refuse("has a Policy inside it, which a server does not take out", "give that Policy a file of its own");
     } else {
         return false;

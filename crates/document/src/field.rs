@@ -271,7 +271,7 @@ impl<'a> Field<'a> {
 
     /// A list's items.
     pub fn items(&self) -> impl ExactSizeIterator<Item = Field<'_>> {
-        let items = self.typed("a list", |node| matches!(node.value, Value::List(_)).then(|| node.items()));
+        let items = self.typed("a list", |node| node.is_list().then(|| node.items()));
         let items = items.unwrap_or_default().iter().enumerate();
         items.map(|(index, node)| self.child(Some(node), Path::Index(self, index)))
     }
@@ -339,10 +339,10 @@ impl<'a> Field<'a> {
         if value.is_none() {
             let fix = match (wanted, &node.value) {
                 ("a string", Value::Scalar(Scalar::Bool(_) | Scalar::Number, text)) => format!("quote it: \"{text}\""),
-                ("a string", Value::Map(_)) => "put it in quotes if it holds a colon or braces".to_owned(),
+                ("a string", _) if node.is_map() => "put it in quotes if it holds a colon or braces".to_owned(),
                 ("a boolean", _) => "write true or false, without quotes".to_owned(),
                 ("a list", Value::Scalar(..)) => "put it in square brackets".to_owned(),
-                ("a list", Value::Map(_)) => "start each item with `- `".to_owned(),
+                ("a list", _) if node.is_map() => "start each item with `- `".to_owned(),
                 _ => format!("write {wanted} here, and check the indentation"),
             };
             self.refuse(format_args!("must be {wanted}, but is {}", node.type_name()), fix);

@@ -8,20 +8,34 @@ use serde::de::{DeserializeSeed, Error, IgnoredAny, MapAccess, SeqAccess, Visito
 
 use crate::MAX_DEPTH;
 use crate::node::{ItemSink, Node, Scalar, SyntaxError, Value, line_number, too_deep};
+use crate::packed::Children;
 
 /// Splits a stream of JSON values into the text of each, or gives `None` if it is not one.
-pub(crate) fn split(text: &str) -> Option<Vec<&str>> {
+pub(crate) fn split(text: &str) -> Option<impl Iterator<Item = &str>> {
     if !text.trim_start().starts_with('{') {
         return None;
     }
+    // Millions of small values are quicker to find again than to keep, and most files have one.
+    let mut all = values(text);
+    let (first, rest) = text.split_at_checked(all.next()??.len())?;
+    all.all(|value| value.is_some()).then(|| [first].into_iter().chain(values(rest).flatten()))
+}
+
+/// The text, if it is exactly one JSON object.
+pub(crate) fn only_value(text: &str) -> Option<&str> {
+    let mut values = split(text)?;
+    values.next().filter(|_| values.next().is_none())
+}
+
+/// Gives `None` for a value that is not well-formed.
+fn values(text: &str) -> impl Iterator<Item = Option<&str>> {
     let mut stream = serde_json::Deserializer::from_str(text).into_iter::<IgnoredAny>();
-    let (mut values, mut start) = (Vec::new(), 0);
-    while let Some(value) = stream.next() {
-        value.ok()?;
-        values.push(text.get(start..stream.byte_offset())?);
+    let mut start = 0;
+    std::iter::from_fn(move || {
+        let value = stream.next()?.ok().and_then(|_| text.get(start..stream.byte_offset()));
         start = stream.byte_offset();
-    }
-    Some(values)
+        Some(value)
+    })
 }
 
 /// Finds lines, which serde does not report, from where a borrowed string lies in the text.
@@ -126,25 +140,25 @@ impl<'a> Visitor<'a> for Builder<'_, '_, 'a> {
 
     fn visit_seq<A: SeqAccess<'a>>(mut self, mut list: A) -> Result<Node<'a>, A::Error> {
         self.check_depth()?;
-        let (line, mut items) = (self.lines.current(), Vec::new());
+        let (line, mut items) = (self.lines.current(), Children::of_list());
         while let Some(item) = list.next_element_seed(self.child(None))? {
             match &mut self.sink {
                 Some(sink) if self.depth == 1 && item.names_its_kind() => sink(&item),
-                _ => items.push(item),
+                _ => items.push_item(item),
             }
         }
-        Ok(Node::new(line, Value::List(items.into())))
+        Ok(items.finish(line))
     }
 
     fn visit_map<A: MapAccess<'a>>(mut self, mut map: A) -> Result<Node<'a>, A::Error> {
         self.check_depth()?;
-        let mut entries = Vec::new();
+        let (mut entries, mut first_line) = (Children::of_map(), None);
         while let Some(Node { line, value: Value::Scalar(_, name), .. }) = map.next_key_seed(self.child(None))? {
             let sink = self.sink.take_if(|_| self.depth == 0 && name == "items");
             let value = map.next_value_seed(self.child(sink))?;
+            first_line.get_or_insert(line);
             entries.push((name, Node { line, ..value }));
         }
-        let line = entries.first().map_or(self.lines.current(), |(_, first)| first.line);
-        Ok(Node::new(line, Value::Map(entries.into())))
+        Ok(entries.finish(first_line.unwrap_or(self.lines.current())))
     }
 }

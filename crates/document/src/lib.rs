@@ -11,6 +11,7 @@ mod input;
 mod json;
 mod node;
 mod objects;
+mod packed;
 mod placeholder;
 mod problem;
 mod scalar;

@@ -3,6 +3,8 @@
 use std::borrow::Cow;
 use std::rc::Rc;
 
+use crate::packed::Packed;
+
 /// A value, and the line of its key or, in a list, of its start.
 #[derive(Debug, Clone)]
 pub struct Node<'a> {
@@ -11,6 +13,8 @@ pub struct Node<'a> {
     pub(crate) tagged: bool,
     /// Written as a `|` block, whose lines are lines of the file.
     pub(crate) literal: bool,
+    /// How many nodes it stands for, itself included, that are not packed.
+    pub(crate) loose_nodes: u16,
     pub(crate) value: Value<'a>,
 }
 
@@ -21,6 +25,8 @@ pub(crate) enum Value<'a> {
     List(Rc<[Node<'a>]>),
     /// In the order written, with merges spliced in and repeated keys kept.
     Map(Rc<[Entry<'a>]>),
+    /// Either of those, if it is long.
+    Packed(Rc<Packed>),
 }
 
 pub(crate) type Entry<'a> = (Cow<'a, str>, Node<'a>);
@@ -35,7 +41,7 @@ pub(crate) enum Scalar {
 
 impl<'a> Node<'a> {
     pub(crate) fn new(line: u32, value: Value<'a>) -> Self {
-        Self { line, tagged: false, literal: false, value }
+        Self { line, tagged: false, literal: false, loose_nodes: 1, value }
     }
 
     /// The line, counted from 1.
@@ -45,7 +51,18 @@ impl<'a> Node<'a> {
 
     /// The value of a mapping's key. Of a repeated key the last counts, as in kubectl.
     pub fn get(&self, key: &str) -> Option<&Node<'a>> {
-        self.entries().iter().rev().find(|(name, _)| name == key).map(|(_, value)| value)
+        match &self.value {
+            Value::Packed(packed) if packed.is_map => packed.values_of(key).pop(),
+            _ => self.entries().iter().rev().find(|(name, _)| name == key).map(|(_, value)| value),
+        }
+    }
+
+    /// The line on which a mapping has this key for the second time.
+    pub(crate) fn line_of_repeat(&self, key: &str) -> Option<u32> {
+        match &self.value {
+            Value::Packed(packed) if packed.is_map => packed.values_of(key).get(1).map(|value| value.line),
+            _ => self.fields().filter(|(name, _)| *name == key).nth(1).map(|(_, value)| value.line),
+        }
     }
 
     /// The text, if this is a string.
@@ -71,18 +88,23 @@ impl<'a> Node<'a> {
 
     /// Whether this is a mapping.
     pub fn is_map(&self) -> bool {
-        matches!(self.value, Value::Map(_))
+        matches!(self.value, Value::Map(_)) || matches!(&self.value, Value::Packed(packed) if packed.is_map)
+    }
+
+    pub(crate) fn is_list(&self) -> bool {
+        matches!(self.value, Value::List(_)) || matches!(&self.value, Value::Packed(packed) if !packed.is_map)
     }
 
     /// Whether this is `{}`.
     pub fn is_empty_map(&self) -> bool {
-        self.is_map() && self.entries().is_empty()
+        matches!(&self.value, Value::Map(entries) if entries.is_empty())
     }
 
     /// A list's items; none for anything else.
     pub fn items(&self) -> &[Node<'a>] {
         match &self.value {
             Value::List(items) => items,
+            Value::Packed(packed) if !packed.is_map => packed.items(),
             _ => &[],
         }
     }
@@ -96,6 +118,15 @@ impl<'a> Node<'a> {
             Value::Scalar(Scalar::Text, text) => text.as_ref().into(),
             Value::List(items) => items.iter().map(Self::to_json).collect(),
             Value::Map(entries) => entries.iter().map(|(key, value)| (key.as_ref(), value.to_json())).collect(),
+            Value::Packed(packed) => {
+                let mut children = Vec::new();
+                packed.find_child(|key, child| {
+                    children.push((key.to_owned(), child.to_json()));
+                    None::<()>
+                });
+                let children = children.into_iter();
+                if packed.is_map { children.collect() } else { children.map(|(_, item)| item).collect() }
+            }
         }
     }
 
@@ -115,9 +146,42 @@ impl<'a> Node<'a> {
         find(self).or_else(|| children.find_map(|child| child.search(find)))
     }
 
+    /// Like [`Self::search`], for a document that may be large and of no interest. It lends no value for longer than
+    /// one call of `find`, and so takes next to no memory.
+    pub fn scan<T>(&self, find: &impl Fn(&Node<'_>) -> Option<T>) -> Option<T> {
+        find(self).or_else(|| self.find_child(|_, child| child.scan(find)))
+    }
+
+    /// Looks through a mapping's keys and values, as sparingly as [`Self::scan`].
+    pub fn find_field<T>(&self, find: impl FnMut(&str, &Node<'_>) -> Option<T>) -> Option<T> {
+        if self.is_map() { self.find_child(find) } else { None }
+    }
+
+    /// Whether this is a list with such an item, as sparingly as [`Self::scan`].
+    pub fn has_item(&self, mut fits: impl FnMut(&Node<'_>) -> bool) -> bool {
+        self.is_list() && self.find_child(|_, item| fits(item).then_some(())).is_some()
+    }
+
+    pub(crate) fn for_each_item(&self, mut visit: impl FnMut(&Node<'_>)) {
+        self.has_item(|item| {
+            visit(item);
+            false
+        });
+    }
+
+    fn find_child<T>(&self, mut find: impl FnMut(&str, &Node<'_>) -> Option<T>) -> Option<T> {
+        match &self.value {
+            Value::Scalar(..) => None,
+            Value::List(items) => items.iter().find_map(|item| find("", item)),
+            Value::Map(entries) => entries.iter().find_map(|(key, value)| find(key, value)),
+            Value::Packed(packed) => packed.find_child(find),
+        }
+    }
+
     pub(crate) fn entries(&self) -> &[Entry<'a>] {
         match &self.value {
             Value::Map(entries) => entries,
+            Value::Packed(packed) if packed.is_map => packed.entries(),
             _ => &[],
         }
     }
@@ -133,8 +197,8 @@ impl<'a> Node<'a> {
             Value::Scalar(Scalar::Bool(_), _) => "a boolean",
             Value::Scalar(Scalar::Number, _) => "a number",
             Value::Scalar(Scalar::Text, _) => "a string",
-            Value::List(_) => "a list",
-            Value::Map(_) => "a mapping",
+            _ if self.is_map() => "a mapping",
+            _ => "a list",
         }
     }
 }

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use crate::field::{Field, Reader, Repeats};
-use crate::node::{Node, SyntaxError, Value};
+use crate::node::{Node, SyntaxError};
 use crate::problem::{Location, Problem};
 use crate::{dialect, json, yaml};
 
@@ -69,9 +69,9 @@ pub fn with_first_document<T>(
     text: &str,
     read: impl FnOnce(Option<&Node<'_>>) -> T,
 ) -> Result<T, Problem> {
-    let result = match json::split(text).as_deref() {
-        Some([value]) => json::parse(value, &json::Lines::new(text), None).map(|node| read(Some(&node))),
-        _ => {
+    let result = match json::only_value(text) {
+        Some(value) => json::parse(value, &json::Lines::new(text), None).map(|node| read(Some(&node))),
+        None => {
             let text = dialect::plain_line_breaks(text);
             let text = yaml::untab_brackets(&text);
             yaml::Documents::new(&text).and_then(|mut documents| documents.next(None)).map(|node| read(node.as_ref()))
@@ -110,7 +110,7 @@ pub fn expect_configuration(root: &Field<'_>, kind: &str) {
 
 /// Whether the text is exactly one JSON object.
 pub fn is_json(text: &str) -> bool {
-    json::split(text).is_some_and(|values| values.len() == 1)
+    json::only_value(text).is_some()
 }
 
 fn visit_documents(text: &str, visit: &mut dyn FnMut(Object<'_>)) -> Result<(), SyntaxError> {
@@ -134,31 +134,31 @@ fn visit_documents(text: &str, visit: &mut dyn FnMut(Object<'_>)) -> Result<(), 
 
 /// kubectl applies a document's `items` whatever its kind is, so an unrelated kind must not hide them.
 fn visit_root(root: Object<'_>, visit: &mut dyn FnMut(Object<'_>)) -> Result<(), SyntaxError> {
-    let second = |wanted: &str| root.node.entries().iter().filter(|(key, _)| key == wanted).nth(1);
     // Two objects with no separator between them read as the second alone, and the first would vanish.
-    if let Some((_, second)) = second("kind") {
+    if let Some(line) = root.node.line_of_repeat("kind") {
         let message = "kind is set twice, so an object would be lost: put a line of `---` between the two".to_owned();
-        return Err(SyntaxError { line: second.line, message });
+        return Err(SyntaxError { line, message });
     }
     // Only the last would count, and the items of the first have been visited by now.
-    if let Some((_, second)) = second("items") {
-        return Err(SyntaxError { line: second.line, message: "items is set twice: keep one".to_owned() });
+    if let Some(line) = root.node.line_of_repeat("items") {
+        return Err(SyntaxError { line, message: "items is set twice: keep one".to_owned() });
     }
-    if !root.kind.ends_with("List") {
-        let items = root.node.get("items").map(Node::items).unwrap_or_default();
-        for item in items.iter().filter(|item| item.names_its_kind() || item.get("metadata").is_some()) {
-            unwrap_lists(root.item(item), visit);
-        }
+    if let Some(items) = root.node.get("items").filter(|_| !root.kind.ends_with("List")) {
+        items.for_each_item(|item| {
+            if item.names_its_kind() || item.get("metadata").is_some() {
+                unwrap_lists(root.item(item), visit);
+            }
+        });
     }
     unwrap_lists(root, visit);
     Ok(())
 }
 
 fn unwrap_lists(object: Object<'_>, visit: &mut dyn FnMut(Object<'_>)) {
-    let is_list = |items: &&Node| items.is_null() || matches!(items.value, Value::List(_));
+    let is_list = |items: &&Node| items.is_null() || items.is_list();
     match object.node.get("items").filter(is_list) {
         Some(items) if object.kind.ends_with("List") => {
-            items.items().iter().for_each(|item| unwrap_lists(object.item(item), visit));
+            items.for_each_item(|item| unwrap_lists(object.item(item), visit));
         }
         _ if object.node.is_null() => {}
         _ => visit(object),

@@ -5,6 +5,8 @@ use std::ops::Range;
 /// The first placeholder in a text: `${NAME}` as envsubst and Flux write it, with or without a default, `$(NAME)` as
 /// Kustomize's variables do, `$NAME` in capitals, or a value that SOPS or a vault fills in. IAM's own `${aws:username}` is none.
 pub fn find_placeholder(text: &str) -> Option<Range<usize>> {
+    // Each of many openings that are never closed must not be followed to the end of the text.
+    let mut missing = Vec::new();
     let of_variable = text.match_indices('$').find_map(|(start, _)| {
         let rest = text.get(start + 1..)?;
         let (inside, closer) =
@@ -12,7 +14,13 @@ pub fn find_placeholder(text: &str) -> Option<Range<usize>> {
         let after = inside.trim_start_matches(|c: char| c.is_ascii_alphanumeric() || c == '_');
         let ends_name = after.starts_with([closer, '=', '-', '/', '%', '#', '^', ','])
             || after.strip_prefix(':').is_some_and(|it| !it.starts_with(|c: char| c.is_ascii_alphabetic() || c == ':'));
-        let length = after.find(closer).filter(|_| ends_name && after.len() < inside.len())?;
+        if !ends_name || after.len() == inside.len() || missing.contains(&closer) {
+            return None;
+        }
+        let Some(length) = after.find(closer) else {
+            missing.push(closer);
+            return None;
+        };
         Some(start..text.len() - after.len() + length + 1)
     });
     let of_shell = || {
@@ -39,6 +47,8 @@ mod tests {
         assert_eq!(found("${A/x/y}"), Some("${A/x/y}"));
         assert_eq!(found("$(NAMESPACE)"), Some("$(NAMESPACE)"));
         assert_eq!(found("team-$TEAM_NAME"), Some("$TEAM_NAME"));
+        let unclosed = "${A-".repeat(1_000_000) + "$(B)";
+        assert_eq!(find_placeholder(&unclosed), Some(4_000_000..4_000_004));
         for text in ["${aws:username}", "${AWS::Partition}", "${}", "${*}", "${A", "cost: $5", "é$"] {
             assert_eq!(found(text), None, "{text}");
         }

@@ -184,3 +184,26 @@ fn a_second_items_key_is_refused() {
         assert_eq!(objects(text).unwrap_err().to_string(), "in.yaml:3: items is set twice: keep one");
     }
 }
+
+/// In these tests, all but the shortest lists and mappings are packed.
+#[test]
+fn what_is_packed_reads_as_it_was_written() {
+    let long = "é".repeat(200);
+    let text = format!(
+        "a: &a [1, no, ~]\nb: 1\n{}c: ! x\nd: |\n  {long}\n\"\\0z\\0\": [*a, {{e: [[], {{}}, on, '']}}]\nb: 2\n",
+        "\n".repeat(300)
+    );
+    let check = |root: Option<&Node<'_>>| {
+        let (root, a) = (root.unwrap(), serde_json::json!([1, false, null]));
+        let inner = serde_json::json!([a, {"e": [[], {}, true, ""]}]);
+        assert_eq!(root.to_json(), serde_json::json!({"a": a, "b": 2, "c": "x", "d": long + "\n", "\0z\0": inner}));
+        let lines: Vec<_> = root.fields().map(|(key, value)| (key, value.line())).collect();
+        assert_eq!(lines, [("a", 1), ("b", 2), ("c", 303), ("d", 304), ("\0z\0", 306), ("b", 307)]);
+        assert_eq!(root.get("\0z\0").unwrap().items()[0].items()[2].line(), 1);
+        assert!(root.get("c").unwrap().tagged && root.get("d").unwrap().literal && root.get("z").is_none());
+        assert_eq!((root.get("b").map(Node::line), root.line_of_repeat("b")), (Some(307), Some(307)));
+        assert_eq!(root.scan(&|it| (it.as_bool() == Some(true)).then(|| it.line())), Some(306));
+        assert!(root.get("a").unwrap().has_item(|it| it.is_null()) && !root.has_item(|_| true));
+    };
+    with_first_document(&file(), &text, check).unwrap();
+}

@@ -6,7 +6,8 @@ use std::collections::HashMap;
 use base64::prelude::{BASE64_STANDARD, Engine};
 use granit_parser::{ErrorKind, Event, Options, Parser, ScalarStyle, Span, StrInput, StructureStyle, Tag};
 
-use crate::node::{Entry, ItemSink, Node, Scalar, SyntaxError, Value, line_number, too_deep};
+use crate::node::{ItemSink, Node, Scalar, SyntaxError, Value, line_number, too_deep};
+use crate::packed::Children;
 use crate::{MAX_DEPTH, dialect, scalar};
 
 /// Aliases may add this many bytes, plus [`ALIAS_GROWTH`] times the text's own length.
@@ -174,33 +175,33 @@ impl<'a> Documents<'a> {
         let extent = Extent::of_one_node(text.len());
         let tagged = tag.is_some() && standard_tag.is_none();
         let literal = style == ScalarStyle::Literal;
-        Ok((Node { line: line_number(self.line), tagged, literal, value: Value::Scalar(kind, text) }, extent))
+        Ok((Node { tagged, literal, ..Node::new(line_number(self.line), Value::Scalar(kind, text)) }, extent))
     }
 
     fn list(&mut self, depth: usize, mut sink: ItemSink<'_, 'a>) -> Result<Measured<'a>, SyntaxError> {
         let line = line_number(self.line);
-        let (mut items, mut extent) = (Vec::new(), Extent::of_one_node(0));
+        let (mut items, mut extent) = (Children::of_list(), Extent::of_one_node(0));
         loop {
             let (item, item_extent) = match self.event()? {
-                Event::SequenceEnd => return Ok((Node::new(line, Value::List(items.into())), extent)),
+                Event::SequenceEnd => return Ok((items.finish(line), extent)),
                 event => self.node(event, depth + 1, None)?,
             };
             extent.add_child(item_extent);
             match &mut sink {
                 Some(sink) if item.names_its_kind() => sink(&item),
-                _ => items.push(item),
+                _ => items.push_item(item),
             }
         }
     }
 
     fn map(&mut self, depth: usize, mut sink: ItemSink<'_, 'a>) -> Result<Measured<'a>, SyntaxError> {
         let line = line_number(self.line);
-        let (mut entries, mut extent) = (Vec::new(), Extent::of_one_node(0));
+        let (mut entries, mut extent) = (Children::of_map(), Extent::of_one_node(0));
         loop {
             let event = self.event()?;
             let is_merge = is_merge_key(&event);
             let (key, key_extent) = match event {
-                Event::MappingEnd => return Ok((Node::new(line, Value::Map(entries.into())), extent)),
+                Event::MappingEnd => return Ok((entries.finish(line), extent)),
                 event => self.node(event, depth + 1, None)?,
             };
             let name = match key.value {
@@ -222,16 +223,13 @@ impl<'a> Documents<'a> {
     }
 
     /// The last of a repeated key counts, and the first mapping of a merged list wins, hence the reversal.
-    fn merge(&self, merged: &Node<'a>, entries: &mut Vec<Entry<'a>>) -> Result<(), SyntaxError> {
-        let maps = match &merged.value {
-            Value::List(items) => items,
-            _ => std::slice::from_ref(merged),
-        };
+    fn merge(&self, merged: &Node<'a>, entries: &mut Children<'a>) -> Result<(), SyntaxError> {
+        let maps = if merged.is_list() { merged.items() } else { std::slice::from_ref(merged) };
         for map in maps.iter().rev() {
             if !map.is_map() {
                 return Err(self.error("not valid YAML: `<<` takes a mapping or a list of mappings"));
             }
-            entries.extend_from_slice(map.entries());
+            map.entries().iter().for_each(|entry| entries.push(entry.clone()));
         }
         Ok(())
     }

@@ -32,7 +32,9 @@ impl Variables {
         let (mut filled, mut rest) = (String::with_capacity(input.text.len()), input.text.as_str());
         while let Some((before, after)) = rest.split_once('$') {
             filled.push_str(before);
-            let inside = after.strip_prefix('{').and_then(|it| it.split_once('}'));
+            // What holds a `$` has no value here. Stopping at it keeps the time linear where braces are never closed.
+            let inside = after.strip_prefix('{').and_then(|it| it.split_at_checked(it.find(['}', '$'])?));
+            let inside = inside.and_then(|(it, left)| Some((it, left.strip_prefix('}')?)));
             let (text, left) =
                 match (after.strip_prefix('$'), inside.and_then(|(it, left)| Some((self.value(it)?, left)))) {
                     (Some(left), _) => ("$", left),

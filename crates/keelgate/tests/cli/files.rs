@@ -90,6 +90,29 @@ fn input_past_a_limit_is_refused_within_little_memory() {
     }
 }
 
+/// As trees, the files here would each take over 100 MB. RBAC at the very end of one must still be found.
+#[test]
+fn a_large_unrelated_file_is_searched_within_little_memory() {
+    let desk = Desk::new();
+    let binding = json!({
+        "apiVersion": "rbac.authorization.k8s.io/v1",
+        "kind": "ClusterRoleBinding",
+        "metadata": {"name": "late"},
+        "roleRef": {"apiGroup": "rbac.authorization.k8s.io", "kind": "ClusterRole", "name": "cluster-admin"},
+        "subjects": [{"kind": "User", "name": "eve"}],
+    });
+    let (zeros, labels) = ("0,".repeat(1_500_000), r#""apiVersion": "example.com/v1", "kind": "Blob""#);
+    desk.0.write("rules/blob.json", format!(r#"{{"rules": [{zeros}0], {labels}}}"#));
+    desk.0.write("inside/blob.json", format!(r#"{{"rules": [{zeros}{binding}], {labels}}}"#));
+    desk.0.write("items/blob.json", format!(r#"{{"items": [{zeros}{binding}], {labels}}}"#));
+    desk.0.write("array/blob.yaml", format!("[{zeros}0]"));
+    for (path, answer) in [("rules", "no"), ("items/blob.json", "yes"), ("array", "no")] {
+        let output = desk.run(&format!("ulimit -d 60000; keelgate can-i get pods --as eve -f {path}"));
+        assert!(output.stdout.starts_with(answer), "{path}: {}{}", output.stdout, output.stderr);
+    }
+    assert!(desk.run("keelgate can-i get pods --as eve -f inside").stdout.starts_with("unknown"));
+}
+
 #[test]
 fn an_answer_from_no_inputs_says_so() {
     let desk = Desk::new();

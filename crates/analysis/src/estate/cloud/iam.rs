@@ -83,9 +83,7 @@ impl Details {
     pub(super) fn read(&mut self, root: &Field<'_>, remarks: &mut BTreeSet<String>) -> bool {
         let has = |key| root.node().is_some_and(|node| node.get(key).is_some());
         let has_versions = || {
-            root.get("Policies")
-                .node()
-                .is_some_and(|list| list.items().iter().any(|it| it.get("PolicyVersionList").is_some()))
+            root.get("Policies").node().is_some_and(|list| list.has_item(|it| it.get("PolicyVersionList").is_some()))
         };
         if !LISTS.iter().take(3).any(|key| has(key)) && !has_versions() {
             return false;

@@ -156,18 +156,19 @@ pub(super) fn foreign_rbac(object: Object<'_>) -> Option<Flag> {
             rule.get("verbs").is_some() && rule.get("apiGroups").or(rule.get("nonResourceURLs")).is_some()
         };
         (RBAC_KINDS.contains(&inner.kind) && is_whole)
-            || (node.get("roleRef").is_some() && node.get("subjects").is_some_and(|it| !it.items().is_empty()))
-            || node.get("rules").is_some_and(|rules| rules.items().iter().any(is_rule))
+            || (node.get("roleRef").is_some() && node.get("subjects").is_some_and(|it| it.has_item(|_| true)))
+            || node.get("rules").is_some_and(|rules| rules.has_item(is_rule))
             || node.as_str().is_some_and(|text| is_rbac_as_text(text) || text == "addons.cluster.x-k8s.io/resource-set")
     };
     let (line, message) =
         if (RBAC_KINDS.contains(&object.kind) && has_content(node)) || MAKERS_OF_RBAC.contains(&(group, object.kind)) {
             (node.line(), format!("grants access under the API group {group}, which Keelgate does not read"))
         } else {
-            let mut parts = node.fields().filter(|(key, _)| !matches!(*key, "metadata" | "items")).map(|(_, it)| it);
-            let found = parts
-                .find_map(|part| part.search(&|it| is_rbac(it).then(|| it.line())))
-                .or_else(|| is_rbac(node).then(|| node.line()));
+            let in_part = |key: &str, part: &Node<'_>| match key {
+                "metadata" | "items" => None,
+                _ => part.scan(&|it| is_rbac(it).then(|| it.line())),
+            };
+            let found = node.find_field(in_part).or_else(|| is_rbac(node).then(|| node.line()));
             (found?, "has RBAC inside it".to_owned())
         };
     let fix = "add the roles and bindings that come of it with -f, and accept it with --ignore unread-input";

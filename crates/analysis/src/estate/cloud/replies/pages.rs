@@ -22,10 +22,10 @@ const CONTINUED: &str = "continued";
 /// Like [`for_each_object`], but each item of an array of AWS's replies is a document of its own.
 pub(crate) fn for_each_page(file: &Arc<str>, text: &str, mut visit: impl FnMut(Object<'_>)) -> Result<(), Problem> {
     for_each_object(file, text, |object| {
-        let pages = object.node.items();
-        if !pages.iter().any(is_reply) {
+        if !object.node.has_item(is_reply) {
             return visit(object);
         }
+        let pages = object.node.items();
         let last_of_iam = pages.iter().rposition(|page| is_of_iam(page) && !is_truncated(page));
         for (position, node) in pages.iter().enumerate() {
             let api_version = if last_of_iam.is_some_and(|last| position < last) { CONTINUED } else { "" };
@@ -58,8 +58,9 @@ fn is_reply(node: &Node<'_>) -> bool {
 }
 
 fn is_of_iam(node: &Node<'_>) -> bool {
-    let has_versions = |list: &Node<'_>| list.items().iter().any(|it| it.get("PolicyVersionList").is_some());
-    node.fields().any(|(key, list)| key.ends_with("DetailList") || (key == "Policies" && has_versions(list)))
+    let has_versions = |list: &Node<'_>| list.has_item(|it| it.get("PolicyVersionList").is_some());
+    let fits = |key: &str, list: &Node<'_>| key.ends_with("DetailList") || (key == "Policies" && has_versions(list));
+    node.find_field(|key, list| fits(key, list).then_some(())).is_some()
 }
 
 fn is_truncated(page: &Node<'_>) -> bool {
