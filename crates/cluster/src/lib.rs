@@ -36,5 +36,8 @@ pub use settings::Settings;
 /// How Keelgate names itself in every request that it makes.
 pub const USER_AGENT: &str = concat!("keelgate/", env!("CARGO_PKG_VERSION"));
 
+/// The most that a request's head may have, on every port that Keelgate listens on.
+pub const MAX_HEAD_BYTES: usize = 256 << 10;
+
 #[cfg(test)]
 mod tests;

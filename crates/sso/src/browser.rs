@@ -16,6 +16,7 @@ use hyper::body::Incoming;
 use hyper::server::conn::http1;
 use hyper::service::service_fn;
 use hyper_util::rt::TokioIo;
+use keelgate_cluster::MAX_HEAD_BYTES;
 use serde_json::Value;
 use tokio::net::{TcpListener, TcpStream};
 use tokio::sync::mpsc;
@@ -174,6 +175,8 @@ async fn answer(stream: TcpStream, state: Arc<str>, sender: mpsc::UnboundedSende
         response.headers_mut().insert(CONTENT_TYPE, HeaderValue::from_static("text/plain; charset=utf-8"));
         std::future::ready(Ok::<_, Infallible>(response))
     });
+    let mut http = http1::Builder::new();
     // A broken connection is the browser's to report.
-    let _ = http1::Builder::new().keep_alive(false).serve_connection(TokioIo::new(stream), service).await;
+    let _ =
+        http.keep_alive(false).max_header_size(MAX_HEAD_BYTES).serve_connection(TokioIo::new(stream), service).await;
 }

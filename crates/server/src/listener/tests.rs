@@ -34,12 +34,17 @@ fn gate(limits: Limits, draining: &watch::Sender<bool>) -> (Listener<Gate>, mpsc
 
 /// The request is there before the connection is served, and so is in time under any limit.
 async fn connect(listener: &Arc<Listener<Gate>>, request: &[u8], is_http2: bool) -> DuplexStream {
-    let ((mut client, server), listener) = (tokio::io::duplex(4096), Arc::clone(listener));
+    let (mut client, server) = tokio::io::duplex(4096);
     client.write_all(request).await.unwrap();
+    serve(listener, server, is_http2);
+    client
+}
+
+fn serve(listener: &Arc<Listener<Gate>>, server: DuplexStream, is_http2: bool) {
+    let listener = Arc::clone(listener);
     let slot = Arc::new(Semaphore::new(1)).try_acquire_owned().unwrap();
     let peer = Peer::new(SocketAddr::from(([127, 0, 0, 1], 1)), Vec::new(), Account::new(&BUDGET, 0, slot));
     tokio::spawn(async move { listener.serve(server, peer, is_http2).await });
-    client
 }
 
 async fn read_until(stream: &mut (impl AsyncRead + Unpin), end: &[u8]) {
@@ -90,4 +95,28 @@ async fn a_connection_past_the_limit_waits_until_another_ends() {
     }
     drop(first);
     read_until(&mut second, b"served").await;
+}
+
+/// hyper's buffer keeps the size that a large request gave it, and may then take in more than a head's limit at once.
+#[tokio::test]
+async fn a_head_past_the_limit_is_refused_however_it_arrives() {
+    let draining = watch::Sender::new(false);
+    let (listener, mut seen) = gate(Limits { first_request: PATIENCE, ..LIMITS }, &draining);
+    listener.handler.open.add_permits(1);
+    let listener = Arc::new(listener);
+    let head = |path: &str, fields: usize, bytes: usize| {
+        format!("GET {path} HTTP/1.1\r\n{}\r\n", format!("X: {}\r\n", "x".repeat(bytes / fields)).repeat(fields))
+    };
+    for (fields, piece_bytes) in [(1, 1 << 20), (1, 4096), (300, 1 << 20), (300, 4096)] {
+        for earlier in [0, 3] {
+            let (client, server) = tokio::io::duplex(piece_bytes);
+            serve(&listener, server, false);
+            let (mut answers, mut requests) = tokio::io::split(client);
+            let text = head("/earlier", fields, 250 << 10).repeat(earlier) + &head("/large", fields, 300 << 10);
+            tokio::spawn(async move { requests.write_all(text.as_bytes()).await });
+            read_until(&mut answers, b"HTTP/1.1 431").await;
+            let paths: Vec<_> = std::iter::from_fn(|| seen.try_recv().ok()).collect();
+            assert_eq!(paths, vec!["/earlier"; earlier]);
+        }
+    }
 }
