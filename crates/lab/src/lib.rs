@@ -3,6 +3,7 @@
 //! - [`Cluster`] runs etcd, kube-apiserver and, on request, kube-controller-manager.
 //! - [`Judge`] asks kube-apiserver what it thinks of an `--authorization-config` text, without starting it.
 //! - [`MockWebhook`] is an authorization webhook that a closure scripts.
+//! - [`issuer::MockIssuer`] is an OIDC issuer, whose tokens a [`signer::Signer`] makes.
 //! - [`Proxy`] stands between a client and a server, as an HTTP, HTTPS or SOCKS5 proxy.
 //! - [`Kubelet`] stands in for a node, for exec, attach, port-forward and logs.
 //! - [`Minio`] enforces IAM policies on S3 calls, for a cluster's tokens.
@@ -30,6 +31,7 @@ mod cluster;
 mod eks;
 pub mod generate;
 pub mod http2;
+pub mod issuer;
 mod judge;
 mod kubeconfig;
 mod kubelet;
@@ -45,6 +47,7 @@ mod process;
 mod proxy;
 mod recorded;
 mod scratch;
+pub mod signer;
 mod sts;
 mod webhook;
 mod wire;

@@ -2,15 +2,14 @@
 
 mod config_texts;
 mod examples;
-pub(crate) mod issuer;
 mod keys;
 mod mappings;
 mod pair;
 mod proxy;
-pub(crate) mod signer;
 mod tokens;
 
 use keelgate_lab::kubernetes_minor;
+pub(crate) use keelgate_lab::{issuer, signer};
 use serde_json::{Value, json};
 
 use crate::support::served::{Served, Setup};

@@ -5,32 +5,42 @@ use std::sync::atomic::Ordering::SeqCst;
 use std::thread::sleep;
 use std::time::{Duration, Instant};
 
-use keelgate_lab::{Client, Metrics, Protocol, StsFault};
+use keelgate_lab::{Client, Metrics, Protocol, Reply, StsFault};
 
 use crate::ledger::Failure;
 use crate::rig::{POLICY_FILE, Rig, der, policy, write_certificate};
 use crate::tokens::{BARRED_USER, USER};
 use crate::traffic::{Outcome, Worker};
 use crate::upstream::Health;
+use crate::{expiry, oidc, remote};
 
 pub(crate) const PATIENCE: Duration = Duration::from_secs(15);
-const OUTAGE: Duration = Duration::from_secs(2);
+pub(crate) const OUTAGE: Duration = Duration::from_secs(2);
 const CUTS: usize = 4;
 const RELOADS_WHILE_BLOCKED: usize = 3;
 
 type Fault = fn(&Rig) -> bool;
 
 /// Each says whether the server recovered.
-const FAULTS: [(&str, Fault); 12] = [
+const FAULTS: [(&str, Fault); 21] = [
     ("good Policy", reload_policy),
     ("STS unavailable", |rig| break_sts(rig, StsFault::Unavailable)),
+    ("rules expiring", expiry::outlive_rules),
+    ("issuer down", |rig| oidc::break_issuer(rig, Reply::raw(503, ""))),
+    ("remote webhook failing", |rig| remote::break_remote(rig, Reply::raw(500, ""))),
     ("upstream down", |rig| break_upstream(rig, Health::Down)),
     ("broken Policy", break_policy),
     ("new certificate", rotate_certificate),
+    ("OIDC token expiring", oidc::outlive_token),
+    ("remote webhook denying", |rig| remote::break_remote(rig, Reply::Deny)),
     ("STS throttling", |rig| break_sts(rig, StsFault::Throttle)),
     ("upstream stalled", |rig| break_upstream(rig, Health::Stalled)),
     ("blocked log", block_log),
     ("STS garbled", |rig| break_sts(rig, StsFault::Reply(200, "<html>Welcome</html>".into()))),
+    ("issuer garbled", |rig| oidc::break_issuer(rig, Reply::raw(200, "<html>Welcome</html>"))),
+    ("remote webhook stalled", |rig| remote::break_remote(rig, Reply::Hang)),
+    ("first IAM token shown", expiry::show_first_iam_token),
+    ("remote webhook garbled", |rig| remote::break_remote(rig, Reply::raw(200, "<html>Welcome</html>"))),
     ("upstream hanging up", |rig| break_upstream(rig, Health::HangingUp)),
     ("Policy cut and written in place", cut_policy),
     ("audit log rotated", rotate_audit_log),
@@ -55,7 +65,7 @@ pub(crate) fn comes_true(mut look: impl FnMut() -> bool) -> bool {
     true
 }
 
-fn reload_policy(rig: &Rig) -> bool {
+pub(crate) fn reload_policy(rig: &Rig) -> bool {
     let (version, worker) = (rig.version.load(SeqCst) + 1, Worker::new(rig, Protocol::Http1));
     rig.scratch.write(POLICY_FILE, policy(version));
     let is_in_force =

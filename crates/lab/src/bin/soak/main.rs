@@ -4,9 +4,12 @@
 
 #![allow(clippy::expect_used, clippy::indexing_slicing, reason = "a soak that cannot be set up must fail")]
 
+mod expiry;
 mod faults;
 mod leavers;
 mod ledger;
+mod oidc;
+mod remote;
 mod rig;
 mod tokens;
 mod traffic;
@@ -24,11 +27,11 @@ use keelgate_lab::{Metrics, Protocol, wait_for};
 use crate::ledger::Failure;
 use crate::rig::Rig;
 
-/// Any shorter, and a round of faults would not fit into the warm-up.
+/// Any shorter, and a round of faults would not fit.
 const MIN_SECONDS: u64 = 120;
 const WORKERS: [Protocol; 4] = [Protocol::Http1, Protocol::Http2, Protocol::Http1, Protocol::Http2];
-const REQUEST_INTERVAL: Duration = Duration::from_millis(40);
-const LEAVER_INTERVAL: Duration = Duration::from_millis(100);
+const REQUEST_INTERVAL: Duration = Duration::from_millis(80);
+const LEAVER_INTERVAL: Duration = Duration::from_millis(200);
 const FAULT_INTERVAL: Duration = Duration::from_millis(1500);
 const SAMPLE_INTERVAL: Duration = Duration::from_millis(500);
 

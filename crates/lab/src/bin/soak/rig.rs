@@ -4,7 +4,10 @@ use std::net::TcpStream;
 use std::path::Path;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
+use std::time::Instant;
 
+use jiff::Timestamp;
+use keelgate_lab::issuer::MockIssuer;
 use keelgate_lab::{Ca, Client, Credential, Kubeconfig, Pipe, Process, Scratch, Sts, clean_command, json_lines};
 use rustls::crypto::aws_lc_rs::default_provider;
 use rustls::pki_types::pem::PemObject;
@@ -14,8 +17,10 @@ use serde_json::json;
 
 use crate::faults::PATIENCE;
 use crate::ledger::Ledger;
+use crate::remote::{self, Remote};
 use crate::tokens::{BARRED_USER, CLUSTER_ID, ROLE, Signer, USER};
 use crate::upstream::Upstream;
+use crate::{expiry, oidc};
 
 pub(crate) const POLICY_FILE: &str = "policies/guard.yaml";
 
@@ -33,12 +38,20 @@ pub(crate) struct Rig {
     pub(crate) users: Ca,
     pub(crate) sts: Sts,
     pub(crate) signer: Signer,
+    /// The first good IAM token, and a time soon after it was signed.
+    pub(crate) first_token: (String, Instant),
+    pub(crate) issuer: MockIssuer,
+    /// An OIDC token that is good for the whole run.
+    pub(crate) cached_login: String,
+    pub(crate) remote: Remote,
     pub(crate) upstream: Upstream,
     pub(crate) ledger: Arc<Ledger>,
     /// Odd during an outage. A request that sees one even value from start to end has no excuse to fail.
     pub(crate) epoch: AtomicUsize,
     /// Odd while the Policy is cut off. A cut form may be applied if it refuses more, and so refuse a good request.
     pub(crate) cut_epoch: AtomicUsize,
+    /// Odd while the remote webhook is broken, for which the chain refuses what it would have asked there.
+    pub(crate) remote_epoch: AtomicUsize,
     /// The newest version of the Policy that has been seen in force.
     pub(crate) version: AtomicUsize,
 }
@@ -46,6 +59,7 @@ pub(crate) struct Rig {
 impl Rig {
     pub(crate) fn start(binary: &Path) -> Self {
         let (scratch, ca, users, sts) = (Scratch::default(), Ca::default(), Ca::default(), Sts::start());
+        let (issuer, remote) = (MockIssuer::start(), Remote::start());
         let ledger = Arc::<Ledger>::default();
         let upstream = Upstream::start(&ca.server(), Arc::clone(&ledger));
         let kubeconfig = Kubeconfig::new(&upstream.origin()).ca(&ca).token("the-gateways");
@@ -54,8 +68,12 @@ impl Rig {
         let config = json!({
             "apiVersion": "keelgate/v1",
             "kind": "Config",
-            "authentication": {"awsIam": {"configFile": "aws-iam.yaml"}, "clientCAFile": "users.crt"},
-            "authorization": {"policyFiles": ["policies"]},
+            "authentication": {
+                "configFile": "authn.yaml",
+                "awsIam": {"configFile": "aws-iam.yaml"},
+                "clientCAFile": "users.crt",
+            },
+            "authorization": {"configFile": "authz.yaml", "policyFiles": ["policies"]},
             "webhook": {"listen": "127.0.0.1:0", "tls": tls},
             "gateway": {
                 "listen": "127.0.0.1:0",
@@ -67,6 +85,10 @@ impl Rig {
         });
         scratch.write("config.yaml", config.to_string());
         scratch.write("aws-iam.yaml", json!({"clusterID": CLUSTER_ID, "server": mapping}).to_string());
+        scratch.write("authn.yaml", oidc::configuration(&issuer).to_string());
+        let of_remote = remote.server.kubeconfig().write(&scratch, "remote");
+        scratch.write("authz.yaml", remote::chain(&of_remote.to_string_lossy()).to_string());
+        scratch.write(expiry::POLICY_FILE, expiry::policy(Timestamp::now()).to_string());
         scratch.write("users.crt", users.pem());
         scratch.write(POLICY_FILE, policy(0));
         write_certificate(&scratch, &ca.server());
@@ -81,7 +103,9 @@ impl Rig {
             .map(|listener| server.wait_until(|server| address(server, listener)).expect("the server starts"));
         let (monitor, signer) =
             (Client::plain(&format!("http://{metrics}")), Signer::new(binary, scratch.root(), &sts));
-        let (epoch, cut_epoch, version) = Default::default();
+        let first_token = (signer.latest().good.clone(), Instant::now());
+        let cached_login = issuer.token(&json!({"sub": USER, "exp": u32::MAX}));
+        let (epoch, cut_epoch, remote_epoch, version) = Default::default();
         Self {
             server,
             log,
@@ -93,10 +117,15 @@ impl Rig {
             users,
             sts,
             signer,
+            first_token,
+            issuer,
+            cached_login,
+            remote,
             upstream,
             ledger,
             epoch,
             cut_epoch,
+            remote_epoch,
             version,
         }
     }

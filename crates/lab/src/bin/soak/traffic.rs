@@ -1,11 +1,13 @@
 //! Requests whose right answers are known.
 
-use std::sync::atomic::Ordering::SeqCst;
+use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 
 use keelgate_lab::{Ca, Client, Credential, Protocol, Response, review};
 use serde_json::{Value, json};
 
 use crate::ledger::Failure;
+use crate::oidc;
+use crate::remote::{self, GUEST};
 use crate::rig::Rig;
 use crate::tokens::{BARRED_USER, USER};
 use crate::upstream::{FORBIDDEN, echo};
@@ -49,10 +51,11 @@ impl<'r> Worker<'r> {
     /// Sends one request, picked at random, and judges its answer.
     pub(crate) fn ask(&self) {
         let (epoch, cut_epoch) = (self.rig.epoch.load(SeqCst), self.rig.cut_epoch.load(SeqCst));
+        let remote_epoch = self.rig.remote_epoch.load(SeqCst);
         let (tokens, closed) = (self.rig.signer.latest(), self.rig.latest_closed_namespace());
         let bad_token = &tokens.bad[fastrand::usize(..tokens.bad.len())];
         let bearing = |token| self.gateway.clone().with_token(token);
-        let (kind, is_good, outcome) = match fastrand::u8(..20) {
+        let (kind, is_good, outcome) = match fastrand::u8(..30) {
             0..2 => ("review", true, self.review(USER, OPEN_NAMESPACE, "pods")),
             2 => ("review", false, self.review(BARRED_USER, OPEN_NAMESPACE, "pods")),
             3 => ("review", false, self.review(USER, OPEN_NAMESPACE, "secrets")),
@@ -66,20 +69,36 @@ impl<'r> Worker<'r> {
             15 => ("gateway", false, self.forward(&self.member, &closed, "pods", FORBIDDEN)),
             16 => ("gateway", false, self.forward(&self.gateway, OPEN_NAMESPACE, "pods", FORBIDDEN)),
             17 => ("gateway", false, self.show_a_foreign_certificate()),
-            _ => ("gateway", false, self.forward(&bearing(bad_token), OPEN_NAMESPACE, "pods", FORBIDDEN)),
+            18..20 => ("gateway", false, self.forward(&bearing(bad_token), OPEN_NAMESPACE, "pods", FORBIDDEN)),
+            20 => ("OIDC token review", true, self.authenticate(&oidc::good_token(self.rig))),
+            21 => ("OIDC token review", false, self.authenticate(&oidc::bad_token(&self.rig.issuer))),
+            22..24 => ("OIDC gateway", true, self.pass(&oidc::good_token(self.rig))),
+            24 => {
+                let client = self.gateway.clone().with_token(&oidc::bad_token(&self.rig.issuer));
+                ("OIDC gateway", false, self.forward(&client, OPEN_NAMESPACE, "pods", FORBIDDEN))
+            }
+            25 => ("remote review", true, self.review(GUEST, remote::OPEN, "pods")),
+            26 => ("remote review", true, self.review(USER, remote::PASSED_ON, "pods")),
+            27 => ("remote review", false, self.review(USER, remote::SHUT, "pods")),
+            28 => ("remote gateway", true, self.forward(&self.member, remote::OPEN, "pods", "web")),
+            _ => ("remote gateway", false, self.forward(&self.member, remote::SHUT, "pods", FORBIDDEN)),
         };
         let ledger = &self.rig.ledger;
-        let is_excused = kind != "review" && (epoch % 2 == 1 || epoch != self.rig.epoch.load(SeqCst));
-        let was_cut = cut_epoch % 2 == 1 || cut_epoch != self.rig.cut_epoch.load(SeqCst);
+        let overlapped = |began: usize, epoch: &AtomicUsize| began % 2 == 1 || began != epoch.load(SeqCst);
+        // Only these need STS or the upstream.
+        let is_excused = (kind == "token review" || kind.ends_with("gateway")) && overlapped(epoch, &self.rig.epoch);
+        let was_cut = overlapped(cut_epoch, &self.rig.cut_epoch);
+        let lacked_remote = kind.starts_with("remote") && overlapped(remote_epoch, &self.rig.remote_epoch);
         match (outcome, is_good) {
             (Outcome::Allowed, true) => ledger.count(format_args!("{kind}: allowed")),
             (Outcome::Refused, false) => ledger.count(format_args!("{kind}: refused")),
             (Outcome::Allowed | Outcome::NoOpinion, false) => {
                 ledger.fail(Failure::WrongAllow, format_args!("a bad {kind} request passed"))
             }
-            (Outcome::Refused | Outcome::NoOpinion, true) if was_cut && kind != "token review" => {
+            (Outcome::Refused | Outcome::NoOpinion, true) if was_cut && !kind.ends_with("token review") => {
                 ledger.count(format_args!("{kind}: not allowed by a cut Policy"))
             }
+            (Outcome::Refused, true) if lacked_remote => ledger.count(format_args!("{kind}: refused in an outage")),
             (Outcome::NoOpinion, true) => ledger.fail(Failure::WrongAnswer, "a good review got no opinion"),
             (Outcome::Refused, true) => {
                 ledger.fail(Failure::WrongAnswer, format_args!("{kind} refused a good request"))

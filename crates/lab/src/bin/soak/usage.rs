@@ -6,7 +6,7 @@ use crate::ledger::{Failure, Ledger};
 
 /// The run is cut into this many periods. The first is the warm-up, and the last is held against the second.
 const PERIODS: usize = 5;
-/// Room for the allocator, and for the cache of tokens, which fills for longer than a soak lasts.
+/// Room for the allocator, and for the cache of IAM tokens, which fills for the first 22.5 minutes.
 const MEMORY_SLACK_KIB: usize = 2048;
 /// The number of idle upstream connections varies with how many requests happened to overlap.
 const FILE_SLACK: usize = 6;

@@ -4,33 +4,38 @@ use std::collections::HashMap;
 use std::sync::{Arc, Mutex};
 use std::time::SystemTime;
 
-use keelgate_lab::{MockWebhook, Reply};
 use serde_json::{Value, json};
 
-use super::signer::Signer;
+use crate::signer::Signer;
+use crate::webhook::{MockWebhook, Reply};
 
-pub(crate) const AUDIENCE: &str = "keelgate";
-pub(crate) const DISCOVERY: &str = "/.well-known/openid-configuration";
-pub(crate) const KEYS: &str = "/keys";
+/// The `aud` of good tokens.
+pub const AUDIENCE: &str = "keelgate";
+/// The path of the discovery document.
+pub const DISCOVERY: &str = "/.well-known/openid-configuration";
+/// The path of the key set.
+pub const KEYS: &str = "/keys";
 
-pub(crate) struct MockIssuer {
+/// A running issuer, stopped on drop.
+pub struct MockIssuer {
     /// Its `iss`.
-    pub(crate) url: String,
+    pub url: String,
     /// Where it listens.
-    pub(crate) origin: String,
+    pub origin: String,
     /// The key that it publishes at first.
-    pub(crate) signer: Signer,
+    pub signer: Signer,
     replies: Arc<Mutex<HashMap<String, Reply>>>,
     server: MockWebhook,
 }
 
-pub(crate) fn now() -> u64 {
-    SystemTime::UNIX_EPOCH.elapsed().unwrap().as_secs()
+/// In seconds, as claims have it.
+pub fn now() -> u64 {
+    SystemTime::UNIX_EPOCH.elapsed().expect("a time after 1970").as_secs()
 }
 
 /// `base` with the fields of `changes`. The string `"-"` removes one.
-pub(crate) fn with(mut base: Value, changes: &Value) -> Value {
-    let fields = base.as_object_mut().unwrap();
+pub fn with(mut base: Value, changes: &Value) -> Value {
+    let fields = base.as_object_mut().expect("an object");
     fields.extend(changes.as_object().unwrap().clone());
     fields.retain(|_, value| value != "-");
     base
@@ -38,50 +43,54 @@ pub(crate) fn with(mut base: Value, changes: &Value) -> Value {
 
 impl MockIssuer {
     /// An issuer that is named after its address.
-    pub(crate) fn start() -> Self {
+    pub fn start() -> Self {
         let replies = Arc::new(Mutex::new(HashMap::<String, Reply>::new()));
         let script = Arc::clone(&replies);
-        let server = MockWebhook::builder()
-            .start(move |call| script.lock().unwrap().get(&call.target).cloned().unwrap_or(Reply::raw(404, "")));
-        let origin = server.url().strip_suffix("/review").unwrap().to_owned();
+        let server = MockWebhook::builder().start(move |call| {
+            script.lock().expect("the replies").get(&call.target).cloned().unwrap_or(Reply::raw(404, ""))
+        });
+        let origin = server.url().strip_suffix("/review").expect("the mock's path").to_owned();
         let issuer = Self { url: origin.clone(), origin, signer: Signer::new("first"), replies, server };
         issuer.restore();
         issuer
     }
 
     /// An issuer of any name, which its [`MockIssuer::block`] leads to by `discoveryURL`.
-    pub(crate) fn named(url: &str) -> Self {
+    pub fn named(url: &str) -> Self {
         let issuer = Self { url: url.to_owned(), ..Self::start() };
         issuer.restore();
         issuer
     }
 
     /// Serves a sound discovery document and the first key.
-    pub(crate) fn restore(&self) {
+    pub fn restore(&self) {
         self.reply(DISCOVERY, self.document(&json!({})));
         self.publish(&[self.signer.jwk()]);
     }
 
-    pub(crate) fn document(&self, changes: &Value) -> Reply {
+    /// The discovery document, [`with`] changes.
+    pub fn document(&self, changes: &Value) -> Reply {
         let usual = json!({"issuer": self.url, "jwks_uri": format!("{}{KEYS}", self.origin)});
         Reply::raw(200, &with(usual, changes).to_string())
     }
 
-    pub(crate) fn publish(&self, keys: &[Value]) {
+    /// Serves these JWKs as its only keys.
+    pub fn publish(&self, keys: &[Value]) {
         self.reply(KEYS, Reply::raw(200, &json!({"keys": keys}).to_string()));
     }
 
-    pub(crate) fn reply(&self, path: &str, reply: Reply) {
-        self.replies.lock().unwrap().insert(path.to_owned(), reply);
+    /// Answers so on this path from now on.
+    pub fn reply(&self, path: &str, reply: Reply) {
+        self.replies.lock().expect("the replies").insert(path.to_owned(), reply);
     }
 
     /// How often the keys were asked for since the last call of this.
-    pub(crate) fn take_fetches(&self) -> usize {
+    pub fn take_fetches(&self) -> usize {
         self.server.take_calls().iter().filter(|call| call.target == KEYS).count()
     }
 
     /// The `issuer` of a `jwt` entry.
-    pub(crate) fn block(&self) -> Value {
+    pub fn block(&self) -> Value {
         let mut block =
             json!({"url": self.url, "audiences": [AUDIENCE], "certificateAuthority": self.server.ca().pem()});
         if self.url != self.origin {
@@ -91,18 +100,18 @@ impl MockIssuer {
     }
 
     /// A `jwt` entry that maps `sub` and `groups` with the prefix `oidc:`.
-    pub(crate) fn entry(&self) -> Value {
+    pub fn entry(&self) -> Value {
         let prefixed = |claim| json!({"claim": claim, "prefix": "oidc:"});
         json!({"issuer": self.block(), "claimMappings": {"username": prefixed("sub"), "groups": prefixed("groups")}})
     }
 
     /// Good claims for `ann`, [`with`] changes.
-    pub(crate) fn claims(&self, changes: &Value) -> Value {
+    pub fn claims(&self, changes: &Value) -> Value {
         with(json!({"iss": self.url, "aud": AUDIENCE, "sub": "ann", "exp": now() + 3600}), changes)
     }
 
     /// Those claims, signed with the first key.
-    pub(crate) fn token(&self, changes: &Value) -> String {
+    pub fn token(&self, changes: &Value) -> String {
         self.signer.sign(&self.claims(changes))
     }
 }

@@ -5,33 +5,38 @@ use base64::engine::general_purpose::URL_SAFE_NO_PAD;
 use rcgen::{KeyPair, SignatureAlgorithm, SigningKey};
 use serde_json::{Value, json};
 
-pub(crate) struct Signer {
+/// A private key, with its ID and algorithm.
+pub struct Signer {
     id: String,
     algorithm: &'static str,
     key: KeyPair,
 }
 
-pub(crate) fn encode(bytes: impl AsRef<[u8]>) -> String {
+/// Base64, as a JWT has it.
+pub fn encode(bytes: impl AsRef<[u8]>) -> String {
     URL_SAFE_NO_PAD.encode(bytes)
 }
 
 impl Signer {
     /// A new ES256 key, which is quick to make.
-    pub(crate) fn new(id: &str) -> Self {
+    pub fn new(id: &str) -> Self {
         Self::with_algorithm(id, "ES256")
     }
 
-    pub(crate) fn with_algorithm(id: &str, algorithm: &'static str) -> Self {
-        Self { id: id.to_owned(), algorithm, key: KeyPair::generate_for(scheme(algorithm)).unwrap() }
+    /// A new key for an algorithm such as `RS256`.
+    pub fn with_algorithm(id: &str, algorithm: &'static str) -> Self {
+        Self { id: id.to_owned(), algorithm, key: KeyPair::generate_for(scheme(algorithm)).expect("generate a key") }
     }
 
     /// The same RSA key with another hash.
-    pub(crate) fn rehashed(&self, algorithm: &'static str) -> Self {
-        let key = KeyPair::from_pkcs8_pem_and_sign_algo(&self.key.serialize_pem(), scheme(algorithm)).unwrap();
+    pub fn rehashed(&self, algorithm: &'static str) -> Self {
+        let key =
+            KeyPair::from_pkcs8_pem_and_sign_algo(&self.key.serialize_pem(), scheme(algorithm)).expect("an RSA key");
         Self { id: self.id.clone(), algorithm, key }
     }
 
-    pub(crate) fn jwk(&self) -> Value {
+    /// The public key.
+    pub fn jwk(&self) -> Value {
         let public = self.key.public_key_raw();
         match self.curve() {
             Some((curve, size)) => {
@@ -45,14 +50,15 @@ impl Signer {
         }
     }
 
-    pub(crate) fn sign(&self, claims: &Value) -> String {
+    /// A JWT with these claims and the usual header.
+    pub fn sign(&self, claims: &Value) -> String {
         self.sign_raw(&json!({"alg": self.algorithm, "kid": self.id, "typ": "JWT"}), &claims.to_string())
     }
 
     /// Signs with this key's algorithm, whatever the header says.
-    pub(crate) fn sign_raw(&self, header: &Value, payload: &str) -> String {
+    pub fn sign_raw(&self, header: &Value, payload: &str) -> String {
         let message = format!("{}.{}", encode(header.to_string()), encode(payload));
-        let mut signature = self.key.sign(message.as_bytes()).unwrap();
+        let mut signature = self.key.sign(message.as_bytes()).expect("sign a token");
         if let Some((_, size)) = self.curve() {
             signature = two_integers(&signature).map(|half| [&vec![0; size - half.len()], half].concat()).concat();
         }
