@@ -7,6 +7,7 @@ use crate::request::{Action, Identity, Request, UrlAction};
 use crate::request_variable::{
     ENVIRONMENT, FIELD_SELECTOR, LABEL_SELECTOR, OpenFields, RequestVariable, VisibleSelectors,
 };
+use crate::version::KubernetesVersion;
 
 const IDENTITY_FIELDS: [&str; 4] = ["user", "groups", "uid", "extra"];
 const ACTION_FIELDS: [&str; 2] = ["resourceAttributes", "nonResourceAttributes"];
@@ -46,12 +47,20 @@ pub struct Condition {
 }
 
 impl Condition {
+    /// The fix for an expression that goes to a server which lacks `includes`.
+    pub(crate) const WITHOUT_INCLUDES: &str = "write `item in list`, or `==` for a single value";
+
     fn compile(expression: &str, location: Location) -> Result<Self, ConditionError> {
         let program = ENVIRONMENT.compile(expression).map_err(ConditionError::Compile)?;
         if *program.result_type() != Type::Bool {
             return Err(ConditionError::NotBoolean(program.result_type().clone()));
         }
         Ok(Self { expression: expression.to_owned(), location, lost_negation: false, program })
+    }
+
+    /// False if it calls a function that came after both the reference and this version of kube-apiserver.
+    pub fn compiles_on(&self, version: KubernetesVersion) -> bool {
+        version >= KubernetesVersion::CEL_INCLUDES || !self.program.calls("includes")
     }
 
     fn may_read(&self, fields: &[&str]) -> bool {

@@ -1,15 +1,16 @@
 //! Gathers the documents of the input files, and builds one [`Model`] from them.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::{BTreeSet, HashMap, HashSet};
 use std::sync::Arc;
 
 use keelgate_document::{
-    Field, Location, Object, Problem, Problems, Reader, Repeats, for_each_object, read_configuration,
+    Field, Location, Node, Object, Problem, Problems, Reader, Repeats, for_each_object, read_configuration,
 };
 
 use crate::admission::Installed;
 use crate::chain::Chain;
-use crate::chain::config::{self, Entry};
+use crate::chain::config::{self, Entry, EntryKind};
+use crate::conditions::Condition;
 use crate::node::{NodeAuthorizer, NodeInputs};
 use crate::policy::{self, DeadValue, Effect, Matcher, Policy, Time};
 use crate::rbac::read::Scope;
@@ -18,6 +19,7 @@ use crate::resources::{Resource, Resources};
 use crate::snapshot::{self, SNAPSHOT_KIND, Unlisted};
 use crate::topic::Topic;
 use crate::unrendered::{refuse_template, refuse_unrendered};
+use crate::version::KubernetesVersion;
 
 const DEFAULT_RBAC: &str = include_str!("../data/default-rbac.json");
 
@@ -36,6 +38,8 @@ pub struct Model {
     pub admission: Installed,
     /// If a snapshot or a live cluster is among the inputs, what could not be listed there.
     pub cluster: Option<Vec<Unlisted>>,
+    /// The cluster's version, if it is known.
+    pub version: Option<KubernetesVersion>,
     /// What was read, but perhaps not as it was meant.
     pub warnings: Vec<Problem>,
 }
@@ -59,6 +63,11 @@ impl Model {
 #[derive(Debug, Clone, Default)]
 pub struct Inputs {
     default_namespace: String,
+    has_default_rbac: bool,
+    /// The version that the user names.
+    chosen_version: Option<KubernetesVersion>,
+    /// Those that the inputs give. None is for one that cannot be read.
+    seen_versions: BTreeSet<Option<KubernetesVersion>>,
     roles: Latest<Role>,
     bindings: Latest<Binding>,
     /// The different lists of all rules.
@@ -97,8 +106,19 @@ impl Inputs {
 
     /// Adds Kubernetes' default roles and bindings. A later object of the same name replaces one, and a snapshot all.
     pub fn add_default_rbac(&mut self) {
+        self.has_default_rbac = true;
         let reader = Reader::without_lines(rbac::BUILT_IN);
         self.read_objects(reader, DEFAULT_RBAC, |inputs, object, reader| _ = inputs.add(object, reader, None));
+    }
+
+    /// Answers for this version of Kubernetes, whatever the inputs say.
+    pub fn set_version(&mut self, version: KubernetesVersion) {
+        self.chosen_version = Some(version);
+    }
+
+    /// Takes note of the version that an input gives. It counts if all that give one agree.
+    pub fn note_version(&mut self, text: &str) {
+        self.seen_versions.insert(text.parse().ok());
     }
 
     /// Sets the time at which the chain applies its rules. Without one, no expiring Allow applies.
@@ -174,12 +194,16 @@ impl Inputs {
 
     /// Builds the model, unless any input was refused.
     pub fn finish(mut self) -> Result<Model, Problems> {
-        let nodes = Arc::new(std::mem::take(&mut self.nodes).finish(&self.snapshots, &self.custom_resources));
-        let resources = Resources::new(std::mem::take(&mut self.custom_resources)).map_err(|error| Problem {
+        let agreed = self.seen_versions.first().copied().flatten().filter(|_| self.seen_versions.len() == 1);
+        let version = self.chosen_version.or(agreed);
+        let damaged = |error| Problem {
             location: Location::whole(rbac::BUILT_IN),
-            message: format!("the table of resource types is damaged: {error}"),
+            message: format!("the table of Kubernetes' defaults is damaged: {error}"),
             fix: None,
-        })?;
+        };
+        let nodes = Arc::new(std::mem::take(&mut self.nodes).finish(&self.snapshots, &self.custom_resources, version));
+        let resources = Resources::new(std::mem::take(&mut self.custom_resources)).map_err(damaged)?;
+        self.report_newer_cel(version);
         if !self.keeps_dead_values {
             self.report_dead_values(&resources);
         }
@@ -191,7 +215,10 @@ impl Inputs {
             self.roles.retain(|role| !rbac::is_built_in(&role.location));
             self.bindings.retain(|binding| !rbac::is_built_in(&binding.location));
         }
-        let (roles, bindings) = (self.roles.into_sorted(), self.bindings.into_sorted());
+        let (mut roles, mut bindings) = (self.roles.into_sorted(), self.bindings.into_sorted());
+        if self.has_default_rbac && !is_cluster {
+            rbac::add_later_defaults(&mut roles, &mut bindings, version).map_err(damaged)?;
+        }
         let rbac = Arc::new(Rbac::new(roles, bindings, &self.former_roles, Gaps::of(&self.unlisted)));
         let entries = self.configuration.map(|configuration| configuration.entries);
         let chain = Chain::new(entries, &self.policies, &nodes, &rbac, &Arc::new(resources), self.time);
@@ -203,8 +230,25 @@ impl Inputs {
             nodes,
             admission: self.admission,
             cluster,
+            version,
             warnings: self.warnings,
         })
+    }
+
+    /// kube-apiserver reads the chain's file too, and does not start on a function that it lacks.
+    fn report_newer_cel(&mut self, version: Option<KubernetesVersion>) {
+        let needed = KubernetesVersion::CEL_INCLUDES;
+        let (problems, message) = match version {
+            Some(version) => (&mut self.errors, format!("`includes` needs Kubernetes {needed}, and this is {version}")),
+            None => (&mut self.warnings, format!("`includes` makes a kube-apiserver before {needed} refuse this file")),
+        };
+        let server = version.unwrap_or(KubernetesVersion::REFERENCE);
+        for entry in self.configuration.iter().flat_map(|configuration| &configuration.entries) {
+            let EntryKind::Webhook(conditions, ..) = &entry.kind else { continue };
+            for condition in conditions.all().iter().filter(|condition| !condition.compiles_on(server)) {
+                problems.push(Problem::new(condition.location.clone(), &message, Condition::WITHOUT_INCLUDES));
+            }
+        }
     }
 
     fn report_dead_values(&mut self, known: &Resources) {
@@ -270,6 +314,9 @@ impl Inputs {
 
     fn add_snapshot(&mut self, root: &Field<'_>) {
         let (unlisted, resources) = snapshot::read(root);
+        if let Some(version) = root.get("serverVersion").node().and_then(Node::as_str).filter(|it| !it.is_empty()) {
+            self.note_version(version);
+        }
         for Unlisted { resource, reason } in &unlisted {
             let message = format!("{resource} could not be listed, so what depends on them is unknown: {reason}");
             self.warnings.push(Problem { location: root.location(), message, fix: None });

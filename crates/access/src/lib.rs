@@ -34,6 +34,7 @@ mod target;
 mod topic;
 mod typed;
 mod unrendered;
+mod version;
 mod workload;
 
 pub use chain::{Chain, Decision, Trace, Verdict, Walk};
@@ -55,4 +56,5 @@ pub use target::{TargetError, parse_target, parse_unambiguous_target};
 pub use topic::{API_VERSION, RBAC_KINDS, Topic};
 pub use typed::{COLLECTION_VERBS, REQUEST_VERBS, SPECIAL_VERBS, TypedAction, TypedError};
 pub use unrendered::placeholder_in_policy;
+pub use version::{KubernetesVersion, VersionError};
 pub use workload::{WORKLOAD_KINDS, WorkloadKind};

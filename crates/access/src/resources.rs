@@ -8,6 +8,8 @@ use serde::{Deserialize, Serialize};
 use crate::request::ResourceAction;
 
 const BUILT_IN: &str = include_str!("../data/resources.json");
+/// The types that releases after the reference add. They were read in the source, and are all off by default.
+const LATER: &str = include_str!("../data/from-source/resources.json");
 
 /// Cluster-scoped resources that exist only as questions to the authorizer, so discovery does not list them.
 const VIRTUAL: [(&str, &str); 5] = [
@@ -111,6 +113,8 @@ pub enum Lookup<'a> {
 pub struct Resources {
     /// Sorted by group and name, which puts the core group first.
     sorted: Vec<Resource>,
+    /// Those of [`LATER`] that no input shows to be served.
+    presumed: Vec<Resource>,
 }
 
 impl Resources {
@@ -122,8 +126,12 @@ impl Resources {
             name: name.into(),
             ..Resource::default()
         }));
+        let mut presumed: Vec<Resource> = serde_json::from_str(LATER)?;
         // A cluster may serve a type that is newer than ours, in one of Kubernetes' own groups.
-        let own_groups: HashSet<String> = sorted.iter().map(|resource| resource.group.clone()).collect();
+        let own_groups: HashSet<String> = sorted.iter().chain(&presumed).map(|it| it.group.clone()).collect();
+        // Kueue's `workloads` and Volcano's `podgroups` are far more common, and must not lose their names to these.
+        presumed.retain(|later| custom.iter().all(|defined| defined.name != later.name));
+        sorted.extend(presumed.iter().cloned());
         sorted.extend(
             custom
                 .into_iter()
@@ -132,7 +140,12 @@ impl Resources {
         );
         sorted.sort_by(|a, b| (&a.group, &a.name).cmp(&(&b.group, &b.name)));
         sorted.dedup_by(|later, earlier| later.group == earlier.group && later.name == earlier.name);
-        Ok(Self { sorted })
+        Ok(Self { sorted, presumed })
+    }
+
+    /// Whether only some later clusters serve the type, so that its name may well be meant for a custom one.
+    pub(crate) fn is_presumed(&self, resource: &Resource) -> bool {
+        self.presumed.contains(resource)
     }
 
     /// Every type.

@@ -37,6 +37,7 @@ pub fn misnamed_resource<'k>(resource: &'k str, groups: &[&str], known: &'k Reso
     }
     let in_groups = || known.all().iter().filter(|known| groups.contains(&known.group.as_str()));
     match known.look_up(resource) {
+        Lookup::Found(meant, _) if known.is_presumed(meant) && !groups.contains(&meant.group.as_str()) => None,
         // Across all groups, the word could be the plural of a custom resource, unless it has a capital or a dot.
         Lookup::Found(meant, _) if groups.is_empty() => {
             let cannot_be_plural =

@@ -109,6 +109,13 @@ impl TypedAction<'_> {
                 (action.group, action.resource) = (resource.group.clone(), resource.name.clone());
                 action.version = version.unwrap_or("*").into();
                 doubts.extend(self.doubt_subresource(resource, name));
+                if group.is_empty() && known.is_presumed(resource) {
+                    let name = resource.qualified_name();
+                    doubts.push(format!(
+                        "{typed:?} is taken for {name}, which few clusters serve; for a custom resource, add its \
+                         definition to the inputs or write PLURAL.GROUP"
+                    ));
+                }
                 if !resource.namespaced {
                     let given = self.namespace.unwrap_or_default();
                     action.namespace = given.into();
@@ -155,8 +162,9 @@ impl TypedAction<'_> {
 }
 
 fn doubt_verb(verb: &str, known: &[&str]) -> Option<String> {
-    // Constrained impersonation, from Kubernetes 1.35, makes its verbs of a mode and another verb.
-    let is_composed = verb.starts_with("impersonate:") || verb.starts_with("impersonate-on:");
+    // Later releases put a mode into the verbs of constrained impersonation, and of a driver's writes to a claim.
+    let modes = ["impersonate:", "impersonate-on:", "associated-node:", "arbitrary-node:"];
+    let is_composed = modes.iter().any(|mode| verb.starts_with(mode));
     (verb != "*" && !is_composed && !known.contains(&verb)).then(|| {
         let advice = keelgate_document::did_you_mean(verb, known);
         format!("Kubernetes itself never checks the verb {verb:?} here; {advice}")

@@ -1,4 +1,5 @@
-//! CEL as kube-apiserver 1.34 has it: type-checked at load, and bounded when it runs.
+//! CEL as kube-apiserver 1.34 has it, and the `includes` of 1.37. It is type-checked at load, and bounded when
+//! it runs.
 //!
 //! ```text
 //! source -> syntax (tree) -> check (types, then a plan) -> eval (value, cost)

@@ -73,6 +73,14 @@ pub(crate) fn of(expr: &Expr, variables: Variables<'_>) -> Outline {
         (_, Some(("in", [item, list]))) if item.string_literal().is_some() => {
             Some(Outline::Member(path(list)?, vec![TextTest::Equals(item.string_literal()?.into())], term()))
         }
+        (_, Some(("includes", [target, item]))) if item.string_literal().is_some() => {
+            let (subject, tests) = equality(target, item)?;
+            match Program::of_tree(target, "", variables).ok()?.result_type() {
+                Type::List(_) => Some(Outline::Member(subject, tests, term())),
+                Type::String => Some(Outline::Text(subject, tests, term())),
+                _ => None,
+            }
+        }
         (Kind::Select { operand, field, mode: Selection::Presence }, _) => {
             Some(Outline::Has([path(operand)?, vec![field.clone()]].concat(), term()))
         }
@@ -133,6 +141,9 @@ fn equality(a: &Expr, b: &Expr) -> Option<(Path, Vec<TextTest>)> {
 
 fn text_tests(expr: &Expr) -> Option<(Path, Vec<TextTest>)> {
     let (name, [subject, argument]) = call(expr)? else { return None };
+    // `['a', 'b'].includes(x)` is `x in ['a', 'b']`.
+    let (name, subject, argument) =
+        if name == "includes" { ("in", argument, subject) } else { (name, subject, argument) };
     let test = match (name, &argument.kind) {
         ("==", _) => return equality(subject, argument),
         ("in", Kind::List(items)) if !items.is_empty() => {

@@ -86,6 +86,11 @@ impl Program {
         self.usage.may_read(variable, field)
     }
 
+    /// Whether a function or method of this name is called anywhere.
+    pub fn calls(&self, function: &str) -> bool {
+        self.usage.calls(function)
+    }
+
     /// The distinct string literals, sorted.
     pub fn string_literals(&self) -> impl Iterator<Item = &str> {
         self.usage.string_literals()

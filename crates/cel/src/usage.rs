@@ -13,6 +13,7 @@ pub(crate) struct Usage {
     fields_read: BTreeSet<(String, String)>,
     read_whole: BTreeSet<String>,
     literals: BTreeSet<String>,
+    called: BTreeSet<String>,
 }
 
 impl Usage {
@@ -26,6 +27,9 @@ impl Usage {
                 }
                 Kind::Name(name) => {
                     usage.read_whole.insert(name.trim_start_matches('.').to_owned());
+                }
+                Kind::Call { name, .. } => {
+                    usage.called.insert(name.to_string());
                 }
                 Kind::Select { operand, field, .. } => {
                     usage.selected.insert(field.clone());
@@ -43,6 +47,10 @@ impl Usage {
 
     pub(crate) fn selects(&self, field: &str) -> bool {
         self.selected.contains(field)
+    }
+
+    pub(crate) fn calls(&self, function: &str) -> bool {
+        self.called.contains(function)
     }
 
     pub(crate) fn may_read(&self, variable: &str, field: &str) -> bool {

@@ -8,6 +8,7 @@ use std::time::Duration;
 use clap::builder::NonEmptyStringValueParser;
 use indicatif::{ProgressBar, ProgressStyle};
 use jiff::Timestamp;
+use keelgate_access::KubernetesVersion;
 use keelgate_access::policy::{InstantError, parse_instant};
 use keelgate_analysis::estate::gather::{Estates, Gathering, Pairs};
 use keelgate_analysis::estate::snapshot::Extent;
@@ -52,6 +53,10 @@ pub(crate) struct InputArguments {
     /// Answer for this time, such as 2027-01-05T18:00:00Z, without the rules that have expired by then [default: now]
     #[arg(long, value_name = "TIME", value_parser = instant)]
     at: Option<Timestamp>,
+
+    /// Answer for this Kubernetes, such as 1.36 [default: the cluster's if the inputs give it, or else any]
+    #[arg(long, value_name = "VERSION")]
+    kubernetes_version: Option<KubernetesVersion>,
 
     /// Read the cluster first; -f on top of it previews a change
     #[arg(long)]
@@ -200,6 +205,7 @@ impl InputArguments {
         static NOW: LazyLock<Timestamp> = LazyLock::new(Timestamp::now);
         let mut inputs = EstateInputs::new(&self.default_namespace);
         inputs.set_time(self.at.unwrap_or_else(|| *NOW));
+        self.kubernetes_version.into_iter().for_each(|version| inputs.set_version(version));
         base.chain.iter().for_each(|(name, text)| inputs.set_authorization_config(name, text));
         base.cluster.iter().for_each(|snapshot| inputs.add_live_cluster(snapshot));
         inputs

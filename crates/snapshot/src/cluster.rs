@@ -1,6 +1,6 @@
 //! Reads a cluster's objects into a snapshot.
 
-use keelgate_access::Unlisted;
+use keelgate_access::{KubernetesVersion, Unlisted};
 use keelgate_analysis::estate::snapshot::{Extent, Snapshot};
 use keelgate_cluster::{Cluster, ClusterError};
 
@@ -20,7 +20,8 @@ pub async fn read_cluster(
         Err(reason) => snapshot.unlisted.push(Unlisted { resource: DISCOVERY.into(), reason }),
     }
     let discovered = snapshot.unlisted.is_empty().then_some(snapshot.resources.as_slice());
-    for listing in extent.listings(discovered) {
+    let version = snapshot.server_version.parse().unwrap_or(KubernetesVersion::REFERENCE);
+    for listing in extent.listings(version, discovered) {
         let show = |count| progress(listing.plural, count);
         show(0);
         let listed = cluster.list(&listing.path(), |object| Some(listing.keep(object)), show).await;

@@ -132,11 +132,16 @@ impl Draft {
         }
         let tests = self.validations.iter().flat_map(|it| [it.get("expression"), it.get("messageExpression")]);
         for expression in self.variables.keys().map(String::as_str).chain(tests.flatten().filter_map(Value::as_str)) {
-            ENVIRONMENT.compile(expression).map_err(|error| {
+            let program = ENVIRONMENT.compile(expression).map_err(|error| {
                 let fix = "simplify the rule and the Allows before it; in a list or map of a condition, write a field \
                            of the request as string(request.user)";
                 refusal(format!("the server would not compile it: {}", error.message), fix)
             })?;
+            // A server takes a new policy only if the release before its own could run it, so even 1.37 refuses this.
+            if program.calls("includes") {
+                let cause = "a server up to Kubernetes 1.37 takes no admission policy that calls `includes`";
+                return Err(refusal(cause.to_owned(), crate::Condition::WITHOUT_INCLUDES));
+            }
         }
         Ok(objects)
     }

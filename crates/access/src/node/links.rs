@@ -17,6 +17,7 @@ use super::{NodeAuthorizer, Referrer, Unread, table};
 use crate::rbac::ObjectName;
 use crate::request::ResourceAction;
 use crate::resources::Resource;
+use crate::version::KubernetesVersion;
 
 /// A kind of object that a kubelet may reach only if it is related to its node.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -167,7 +168,12 @@ impl NodeInputs {
     }
 
     /// `snapshots` are the inputs that hold a cluster, and `served` the resource types that those list.
-    pub(crate) fn finish(self, snapshots: &[Arc<str>], served: &[Resource]) -> NodeAuthorizer {
+    pub(crate) fn finish(
+        self,
+        snapshots: &[Arc<str>],
+        served: &[Resource],
+        version: Option<KubernetesVersion>,
+    ) -> NodeAuthorizer {
         let mut volumes = VolumesByClaim::new();
         for (id, Volume { claim, secrets, location }) in &self.volumes {
             let referrer = Referrer { kind: NodeSource::Volume.kind(), id: id.clone(), location: location.clone() };
@@ -190,7 +196,7 @@ impl NodeInputs {
             added.for_each(|((kind, _), pod)| unscheduled.add_pod(kind, pod, &volumes));
         }
         let pods = self.pods.into_values().collect();
-        NodeAuthorizer { rows: table::rows(served), pods, by_node, unscheduled, unread }
+        NodeAuthorizer { rows: table::rows(served, version), pods, by_node, unscheduled, unread }
     }
 
     fn unread(&self, source: NodeSource, snapshots: &[Arc<str>]) -> Option<Unread> {

@@ -32,8 +32,8 @@ use crate::selector::Operator;
 /// The Node authorizer, with the objects that the inputs show it.
 #[derive(Debug)]
 pub struct NodeAuthorizer {
-    /// The rows of the table that hold on this cluster.
-    rows: Vec<&'static Row>,
+    /// The rows of the table that hold on this cluster, or may hold if its version is not known.
+    rows: Vec<(&'static Row, Answer)>,
     pods: Vec<BoundPod>,
     by_node: HashMap<String, Links>,
     /// What is used by the workloads that files add to a cluster. Their pods may come to run on any node.
@@ -51,19 +51,21 @@ pub struct NodeRule {
     pub namespace: Option<String>,
     /// The verbs, resource and names.
     pub rule: rbac::Rule,
+    /// It stands for single objects that may be related to the node.
+    pub is_about_unseen_links: bool,
 }
 
 impl NodeRule {
     /// Whether the rule is about this action.
     ///
-    /// An unknown rule stands for single objects that may be related to the node. So it leaves out requests without
-    /// a name and, if its namespace is None, those without a namespace. An RBAC rule has no way to say that.
+    /// A rule about objects that may be related to the node leaves out requests without a name and, if its namespace
+    /// is None, those without a namespace. An RBAC rule has no way to say that.
     pub fn covers(&self, action: &Action) -> bool {
         let Action::Resource(ResourceAction { namespace, name, .. }) = action else { return false };
         let is_about_one_object = !name.is_empty() && (self.namespace.is_some() || !namespace.is_empty());
         self.rule.allows(action)
             && self.namespace.as_ref().is_none_or(|own| own == namespace)
-            && (self.answer == Answer::Yes || is_about_one_object)
+            && (!self.is_about_unseen_links || is_about_one_object)
     }
 }
 
@@ -72,14 +74,22 @@ impl NodeAuthorizer {
     pub fn decide(&self, node: &str, action: &Action) -> NodeOutcome<'_> {
         let Action::Resource(action) = action else { return NodeOutcome::NotAllowed };
         let mut outcome = NodeOutcome::NotAllowed;
-        for row in self.rows.iter().filter(|row| row.matches(action)) {
+        for (row, holds) in self.rows.iter().filter(|(row, _)| row.matches(action)) {
+            let if_it_holds = |outcome| match outcome {
+                NodeOutcome::Allowed | NodeOutcome::Related(_) if *holds == Answer::Unknown => {
+                    NodeOutcome::Unknown(Gap::Version)
+                }
+                other => other,
+            };
             outcome = match row.need {
-                Need::Nothing => return NodeOutcome::Allowed,
-                Need::OwnName if action.name == node => return NodeOutcome::Allowed,
-                Need::NodeSelector if selects_node(action, node) => return NodeOutcome::Allowed,
+                Need::Nothing => return if_it_holds(NodeOutcome::Allowed),
+                Need::OwnName if action.name == node => return if_it_holds(NodeOutcome::Allowed),
+                Need::NodeSelector if selects_node(action, node) => return if_it_holds(NodeOutcome::Allowed),
                 Need::OwnName => NodeOutcome::NeedsOwnName,
                 Need::NodeSelector => NodeOutcome::NeedsNodeSelector,
-                Need::Link(related) if related.is_named_by(action) => return self.follow(node, related, action),
+                Need::Link(related) if related.is_named_by(action) => {
+                    return if_it_holds(self.follow(node, related, action));
+                }
                 Need::Link(_) if matches!(outcome, NodeOutcome::NotAllowed) => NodeOutcome::NeedsOneObject,
                 Need::Link(_) => outcome,
             };
@@ -92,7 +102,7 @@ impl NodeAuthorizer {
     /// Left out are the subresources of Leases, which Kubernetes would allow but does not have.
     pub fn rules(&self, node: &str) -> Vec<NodeRule> {
         let mut rules = Vec::new();
-        for row in &self.rows {
+        for (row, holds) in &self.rows {
             let mut add = |answer, namespace: Option<&str>, names: Vec<String>| {
                 let rule = rbac::Rule {
                     verbs: row.verbs.iter().map(|&verb| verb.to_owned()).collect(),
@@ -102,7 +112,9 @@ impl NodeAuthorizer {
                     urls: [].into(),
                     location: Location::whole(rbac::BUILT_IN),
                 };
-                rules.push(NodeRule { answer, namespace: namespace.map(str::to_owned), rule });
+                let (namespace, is_about_unseen_links) = (namespace.map(str::to_owned), answer == Answer::Unknown);
+                let answer = if *holds == Answer::Yes { answer } else { Answer::Unknown };
+                rules.push(NodeRule { answer, namespace, rule, is_about_unseen_links });
             };
             match row.need {
                 Need::Nothing => add(Answer::Yes, row.namespace(), Vec::new()),

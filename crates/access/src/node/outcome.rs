@@ -25,7 +25,7 @@ pub enum NodeOutcome<'n> {
     NeedsOneObject,
     /// Nothing in the cluster relates the object to the node.
     Unrelated,
-    /// Nothing among the inputs relates the object to the node, but something else might.
+    /// Nothing among the inputs allows it, but something that they do not show might.
     Unknown(Gap<'n>),
 }
 
@@ -40,13 +40,15 @@ pub struct Referrer {
     pub location: Location,
 }
 
-/// Why the inputs do not settle whether an object is related to a node.
+/// Why the inputs do not settle a kubelet's request.
 #[derive(Debug, Clone, Copy)]
 pub enum Gap<'n> {
     /// They may lack objects of this kind.
     Unread(NodeSource, Unread),
     /// This uses the object, and the scheduler has yet to choose a node for it.
     Unscheduled(&'n Referrer),
+    /// Only later releases allow it, and the cluster's version is not known.
+    Version,
 }
 
 /// Why the inputs may lack some objects of a kind.
@@ -98,6 +100,9 @@ impl fmt::Display for Gap<'_> {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
         let (source, unread) = match self {
             Self::Unscheduled(referrer) => return write!(out, "{referrer} comes to be used on this node"),
+            Self::Version => {
+                return out.write_str("Kubernetes is new enough: name its version with --kubernetes-version");
+            }
             Self::Unread(source, unread) => (source, unread),
         };
         write!(out, "a {} relates the object to the node, and ", source.kind())?;

@@ -4,6 +4,7 @@ use keelgate_document::Object;
 use serde_json::{Value, json};
 
 use super::read;
+use crate::version::KubernetesVersion;
 
 /// The `apiVersion` under which a snapshot keeps these objects. It is not their own, so that the many pods of one
 /// Deployment are not taken for workloads, and so that a release that does not know these items passes over them.
@@ -42,15 +43,19 @@ impl NodeSource {
         }
     }
 
-    /// The version in which Kubernetes 1.34 serves it.
-    pub fn api_version(self) -> &'static str {
-        let [api_version, ..] = self.names();
-        api_version
+    /// The `apiVersion` in which a cluster of this version serves it.
+    pub fn api_version(self, cluster: KubernetesVersion) -> &'static str {
+        let [of_reference, ..] = self.names();
+        match self {
+            Self::CertificateRequest if cluster >= KubernetesVersion::minor(37) => "certificates.k8s.io/v1",
+            Self::CertificateRequest if cluster >= KubernetesVersion::minor(35) => "certificates.k8s.io/v1beta1",
+            _ => of_reference,
+        }
     }
 
     /// Its API group.
     pub fn group(self) -> &'static str {
-        self.api_version().split_once('/').map_or("", |(group, _)| group)
+        self.api_version(KubernetesVersion::REFERENCE).split_once('/').map_or("", |(group, _)| group)
     }
 
     /// Its `kind`.

@@ -1,11 +1,15 @@
-//! All that the Node authorizer of Kubernetes 1.34 can allow. The tests compare it with a real API server.
+//! All that the Node authorizer can allow. The tests compare it with a real API server of Kubernetes 1.34, and what
+//! later releases change was read in their source.
 //!
 //! Many writes are allowed for any name. The NodeRestriction admission plugin, which sees the object, narrows those
 //! to the node's own.
 
+use keelgate_sets::Answer;
+
 use super::links::Related;
 use crate::request::ResourceAction;
 use crate::resources::Resource;
+use crate::version::KubernetesVersion;
 
 /// Some verbs on one resource.
 #[derive(Debug)]
@@ -79,7 +83,7 @@ static ALWAYS: &[Row] = &[
     row(&["get"], STORAGE, "volumeattachments", Need::Link(Related::Attachment)),
 ];
 
-/// What holds behind a feature gate that is off by default. A cluster serves these types only with the gate on.
+/// What holds behind feature gates that are on by default from 1.37. Without them, a cluster does not serve these types.
 static WHERE_SERVED: &[Row] = &[
     row(READ, CERTIFICATES, "clustertrustbundles", Need::Nothing),
     row(&["create"], CERTIFICATES, "podcertificaterequests", Need::Nothing),
@@ -87,10 +91,25 @@ static WHERE_SERVED: &[Row] = &[
     row(&["get"], CERTIFICATES, "podcertificaterequests", Need::Link(Related::CertificateRequest)),
 ];
 
-/// The rows that hold on a cluster whose discovery lists these resource types.
-pub(super) fn rows(served: &[Resource]) -> Vec<&'static Row> {
-    let is_served = |row: &&Row| served.iter().any(|it| it.group == row.group && it.name == row.resource);
-    ALWAYS.iter().chain(WHERE_SERVED.iter().filter(is_served)).collect()
+/// What 1.35 adds.
+static NEW_EVENTS: Row = row(&["create", "update", "patch"], "events.k8s.io", "events", Need::Nothing);
+/// What 1.37 adds, behind a feature gate that is off by default.
+static VOLUME_HEALTH: Row = row(&["get", "update", "patch"], STORAGE, "csinodes/status", Need::OwnName);
+
+/// Each row, and whether it holds on a cluster of this version whose discovery lists these resource types.
+pub(super) fn rows(served: &[Resource], version: Option<KubernetesVersion>) -> Vec<(&'static Row, Answer)> {
+    let from = |minor| version.map_or(Answer::Unknown, |it| Answer::from(it >= KubernetesVersion::minor(minor)));
+    let is_served = |row: &Row| {
+        let (name, subresource) = row.resource.split_once('/').unwrap_or((row.resource, ""));
+        let mut types = served.iter().filter(|it| it.group == row.group && it.name == name);
+        Answer::from(types.any(|it| subresource.is_empty() || it.subresources.iter().any(|known| known == subresource)))
+    };
+    // Every cluster's discovery lists this group, and definitions of custom resources alone do not.
+    let has_discovery = served.iter().any(|it| it.group == CERTIFICATES);
+    let gated = WHERE_SERVED.iter().map(|row| (row, if has_discovery { is_served(row) } else { from(37) }));
+    let later = [(&NEW_EVENTS, from(35)), (&VOLUME_HEALTH, is_served(&VOLUME_HEALTH))];
+    let all = ALWAYS.iter().map(|row| (row, Answer::Yes)).chain(gated).chain(later);
+    all.filter(|(_, holds)| *holds != Answer::No).collect()
 }
 
 impl Row {

@@ -3,6 +3,7 @@
 mod aggregation;
 mod gaps;
 mod index;
+mod later;
 mod latest;
 mod nearest;
 mod objects;
@@ -15,6 +16,7 @@ use std::collections::HashMap;
 pub use gaps::Gaps;
 pub use index::BoundSubject;
 use index::{CLUSTER_WIDE, Index};
+pub(crate) use later::add_later_defaults;
 pub(crate) use latest::Latest;
 pub use nearest::{Difference, NearMiss};
 pub(crate) use objects::BUILT_IN;

@@ -80,10 +80,13 @@ impl Rule {
         self.has_resource(resource, subresource)
     }
 
-    /// Whether it is about the same things as `other`, verbs aside.
+    /// Whether it lists all the things that `other` is about, verbs aside. A wildcard counts as a mere word.
     pub fn has_the_targets_of(&self, other: &Self) -> bool {
-        (&self.api_groups, &self.resources, &self.resource_names, &self.urls)
-            == (&other.api_groups, &other.resources, &other.resource_names, &other.urls)
+        let lists_all = |own: &[String], others: &[String]| others.iter().all(|value| own.contains(value));
+        lists_all(&self.api_groups, &other.api_groups)
+            && lists_all(&self.resources, &other.resources)
+            && lists_all(&self.urls, &other.urls)
+            && self.resource_names == other.resource_names
     }
 
     pub(super) fn has_resource(&self, resource: &str, subresource: &str) -> bool {

@@ -1,7 +1,7 @@
 //! The answers that kube-apiserver 1.34.3 gave, from `tests/cases`.
 
 use keelgate_access::review::Review;
-use keelgate_access::{ConditionOutcome, Conditions, Inputs, parse_target};
+use keelgate_access::{ConditionOutcome, Conditions, Inputs, KubernetesVersion, parse_target};
 use keelgate_sets::Answer;
 use serde_json::{Value, json};
 
@@ -36,6 +36,9 @@ fn conditions() {
             case["expressions"].as_array().unwrap().iter().map(|text| text.as_str().unwrap()).collect();
         let outcome = match Conditions::compile(&expressions) {
             Err(_) => "compile-error",
+            Ok(conditions) if !conditions.all().iter().all(|it| it.compiles_on(KubernetesVersion::REFERENCE)) => {
+                "compile-error"
+            }
             Ok(_) if case["request"].is_null() => "compiled",
             Ok(conditions) => match conditions.evaluate(&request(&case["request"])) {
                 ConditionOutcome::Match => "match",

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use keelgate_access::rbac::{Binding, ObjectName, Rbac, Role, Rule, Subject};
-use keelgate_access::{Identity, Inputs, groups};
+use keelgate_access::{Identity, Inputs, KubernetesVersion, groups};
 
 pub(crate) struct Defaults {
     kubernetes: Arc<Rbac>,
@@ -21,6 +21,8 @@ impl Defaults {
     pub(crate) fn new(rbac: &Rbac) -> Self {
         let (mut inputs, mut roles) = (Inputs::default(), HashMap::new());
         inputs.add_default_rbac();
+        // A dump of any release must be recognised, and the newest defaults hold those of all the others.
+        inputs.set_version(KubernetesVersion::NEWEST);
         for binding in rbac.bindings().iter().filter(|binding| !binding.subjects.is_empty()) {
             *roles.entry(binding.role.clone()).or_insert(true) &= binding.subjects.iter().all(is_of_eks);
         }

@@ -15,7 +15,7 @@ use std::sync::Arc;
 pub use deployment::{Deployment, Way};
 use jiff::Timestamp;
 use keelgate_access::policy::Time;
-use keelgate_access::{API_VERSION, Inputs, Model};
+use keelgate_access::{API_VERSION, Inputs, KubernetesVersion, Model};
 use keelgate_document::{Location, Object, Problem, Problems, Reader, Repeats, Unread};
 use keelgate_iam::mapping::Source;
 
@@ -96,6 +96,11 @@ impl EstateInputs {
         self.inputs.set_time(Time::At(instant));
     }
 
+    /// See [`Inputs::set_version`].
+    pub fn set_version(&mut self, version: KubernetesVersion) {
+        self.inputs.set_version(version);
+    }
+
     /// See [`Inputs::keep_dead_values`].
     pub fn keep_dead_values(&mut self) {
         self.inputs.keep_dead_values();
@@ -138,6 +143,13 @@ impl EstateInputs {
                 objects.deployment.lacks_iam |= has("gateway") && !takes_iam;
             }
             _ => objects.read(object, reader, default_namespace, || describe(object, default_namespace)),
+        }
+        // This is what `aws eks describe-cluster` prints.
+        if object.kind.is_empty()
+            && object.node.at(&["cluster", "arn"]).is_some()
+            && let Some(version) = object.node.at(&["cluster", "version"]).and_then(|it| it.as_str())
+        {
+            inputs.note_version(version);
         }
         objects.suppressions.read_annotation(object, reader, || describe(object, default_namespace));
         let is_taken =

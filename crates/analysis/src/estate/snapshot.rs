@@ -4,7 +4,7 @@
 //! values, arguments and annotations (one of which repeats the whole manifest) stay behind.
 
 use keelgate_access::node::{self, NodeSource};
-use keelgate_access::{API_VERSION, Resource, SNAPSHOT_KIND, Unlisted, admission};
+use keelgate_access::{API_VERSION, KubernetesVersion, Resource, SNAPSHOT_KIND, Unlisted, admission};
 use keelgate_iam::mapping::{AWS_AUTH_LIST, Backend};
 use keelgate_tenants::ROLE_ANNOTATION;
 use serde_json::{Map, Value, json};
@@ -55,8 +55,8 @@ const IDENTITY_MAPPINGS: Listing =
     Listing::plain("iamauthenticator.k8s.aws/v1alpha1", "IAMIdentityMapping", "iamidentitymappings");
 
 impl Extent {
-    /// The lists to fetch from a cluster with these resource types, if they are known.
-    pub fn listings(self, resources: Option<&[Resource]>) -> Vec<Listing> {
+    /// The lists to fetch from a cluster of this version, with these resource types if they are known.
+    pub fn listings(self, version: KubernetesVersion, resources: Option<&[Resource]>) -> Vec<Listing> {
         // A user who may not list a type is refused whether or not it exists, which would leave a gap for nothing.
         let is_defined = resources.is_none_or(|all| all.iter().any(|it| it.name == IDENTITY_MAPPINGS.plural));
         let mappings = [AWS_AUTH].into_iter().chain(is_defined.then_some(IDENTITY_MAPPINGS));
@@ -88,14 +88,14 @@ impl Extent {
             listings.extend(kinds.map(|(kind, plural)| plain((admission::API_VERSION, kind, plural))));
         }
         if matches!(self, Self::Decisions | Self::Replay | Self::Everything) {
-            add_node_sources(&mut listings, resources);
+            add_node_sources(&mut listings, version, resources);
         }
         listings
     }
 }
 
 /// Adds those that the cluster serves. Pods are listed once, even if they are wanted as workloads too.
-fn add_node_sources(listings: &mut Vec<Listing>, resources: Option<&[Resource]>) {
+fn add_node_sources(listings: &mut Vec<Listing>, version: KubernetesVersion, resources: Option<&[Resource]>) {
     for source in NodeSource::ALL {
         let is_listed =
             |all: &[Resource]| all.iter().any(|it| it.group == source.group() && it.name == source.plural());
@@ -105,7 +105,7 @@ fn add_node_sources(listings: &mut Vec<Listing>, resources: Option<&[Resource]>)
             Some(listing) => listing.node_source = Some(source),
             None if is_served => listings.push(Listing {
                 node_source: Some(source),
-                ..Listing::plain(source.api_version(), source.kind(), source.plural())
+                ..Listing::plain(source.api_version(version), source.kind(), source.plural())
             }),
             None => {}
         }

@@ -1,13 +1,13 @@
 //! Choosing who to be: by impersonation, with a certificate, or by a mapping of one's own.
 
 use keelgate_access::rbac::Subject;
-use keelgate_access::{AUTHENTICATION_GROUP, Identity, REQUEST_VERBS, VERBS_WITHOUT_URL, groups};
+use keelgate_access::{AUTHENTICATION_GROUP, Identity, groups};
 use keelgate_sets::{Certainty, Graded, Pattern, Set};
 
 use super::node::{Actor, How, Node, Onward};
 use super::ways::{Lead, places_of};
 use super::{Graph, Party, Source};
-use crate::space::{Attribute, Caller, Choices, NAME, NAMESPACE, VERB};
+use crate::space::{Attribute, Caller, Choices, NAME, NAMESPACE};
 
 /// All that someone can pass for. A request can have one user, and any number of groups and extras.
 #[derive(Clone, Copy, Default, PartialEq, Eq, Hash)]
@@ -19,7 +19,7 @@ pub(super) struct Disguise {
 
 impl Graph<'_> {
     /// Whom these rights may impersonate with one verb. Plain impersonation asks about users in the core group.
-    fn impersonable(&self, rights: Set, verb: &str, group: &str) -> Disguise {
+    pub(super) fn impersonable(&self, rights: Set, verb: &str, group: &str) -> Disguise {
         let (space, sets) = (self.space, self.sets);
         let places = |group, resource: &str| {
             sets.minus(places_of(sets, sets.and(rights, space.requests(&[verb], group, resource))), sets.is(NAME, ""))
@@ -47,57 +47,9 @@ impl Graph<'_> {
             if (plain.choices.users, plain.accounts) != (Set::EMPTY, Set::EMPTY) {
                 onward.push(Onward { to: Node::Disguise(plain), certainty, how: How::Impersonate });
             }
-            let masked = ["user-info", "serviceaccount", "arbitrary-node", "associated-node"]
-                .into_iter()
-                .filter_map(|mode| self.constrained(rights, mode, &plain));
-            onward.extend(masked.map(|to| Onward {
-                to,
-                certainty: certainty.max(Certainty::Doubtful),
-                how: How::Constrained,
-            }));
+            onward.extend(self.constrained_disguises(rights, certainty, &plain));
         }
         onward
-    }
-
-    /// Constrained impersonation takes one right on the identity, and one for each request that is made as it.
-    fn constrained(&self, rights: Set, mode: &str, plain: &Disguise) -> Option<Node> {
-        let (sets, verb) = (self.sets, format!("impersonate:{mode}"));
-        if !sets.meet(rights, sets.is(VERB, &verb)) {
-            return None;
-        }
-        let all = self.impersonable(rights, &verb, AUTHENTICATION_GROUP);
-        let of_nodes = sets.meet(
-            rights,
-            sets.and(self.space.requests(&[&verb], AUTHENTICATION_GROUP, "nodes"), sets.is(NAMESPACE, "")),
-        );
-        let own = match mode {
-            "user-info" => {
-                Choices { groups: sets.minus(all.choices.groups, sets.is(NAME, groups::MASTERS)), ..all.choices }
-            }
-            "serviceaccount" => Choices::default(),
-            _ => {
-                let users =
-                    sets.and(of_nodes.into(), sets.matching(NAME, &Pattern::prefix(keelgate_access::NODE_PREFIX)));
-                Choices { users, groups: sets.is(NAME, groups::NODES), extras: Set::EMPTY }
-            }
-        };
-        let accounts = if mode == "serviceaccount" { all.accounts } else { Set::EMPTY };
-        let pairs = [
-            (plain.choices.users, own.users),
-            (plain.accounts, accounts),
-            (plain.choices.groups, if own.users == Set::EMPTY { own.users } else { own.groups }),
-        ];
-        let of_verb = |verb: &&str| {
-            sets.and(sets.is(VERB, verb), sets.fix(rights, VERB, &format!("impersonate-on:{mode}:{verb}")))
-        };
-        let mask = Some(sets.any(REQUEST_VERBS.iter().chain(&["post", "put"]).map(of_verb)))
-            .filter(|mask| *mask != Set::EMPTY)?;
-        // What the server checks on the side, it checks for the impersonated user alone.
-        let mask = sets.or(mask, sets.among(VERB, VERBS_WITHOUT_URL.into_iter().filter(|verb| *verb != "impersonate")));
-        pairs
-            .iter()
-            .any(|(plain, own)| !sets.includes(*plain, *own))
-            .then_some(Node::Masked(Disguise { choices: own, accounts }, mask))
     }
 
     /// The user names that stand for all that it can take, the widest first. A pattern stands for its names.

@@ -227,8 +227,7 @@ impl Graph<'_> {
             (How::Impersonate | How::Constrained, Node::Disguise(disguise) | Node::Masked(disguise, _)) => {
                 let (actor, is_plain) = (self.actor(first.from)?, matches!(first.how, How::Impersonate));
                 let requests = self.impersonations(actor, disguise, self.actor(last.to)?, is_plain);
-                let version = (!is_plain)
-                    .then(|| "constrained impersonation is on by default only from Kubernetes 1.36".to_owned());
+                let version = self.doubt_of_constrained(first.certainty).filter(|_| !is_plain);
                 let proof = self.prove(actor, &requests).doubting(doubts).doubting(version);
                 Some(self.told(StepKind::Impersonate, ends, listed(&requests), proof, requests))
             }
@@ -340,12 +339,15 @@ impl Graph<'_> {
                 name,
             ))
         };
+        let is_held = |action: &Action| self.example(actor, self.space.of_action(action)).is_some();
+        // Constrained impersonation also takes a yes for the name `*`.
+        let or_wildcard = |named: Action, all: Action| if is_plain || is_held(&named) { named } else { all };
         let first = match (account, identity.node_name().filter(|_| !is_plain)) {
             (Some((namespace, name)), _) => ask("serviceaccount", group, "serviceaccounts", namespace, name),
             (None, Some(node)) => {
-                let modes = ["arbitrary-node", "associated-node"].map(|mode| ask(mode, group, "nodes", "", node));
+                let modes = [("arbitrary-node", node), ("associated-node", "*")];
                 return Vec::from_iter(
-                    modes.into_iter().find(|it| self.example(actor, self.space.of_action(it)).is_some()),
+                    modes.map(|(mode, name)| ask(mode, group, "nodes", "", name)).into_iter().find(is_held),
                 );
             }
             (None, None) => ask("user-info", group, "users", "", &user),
@@ -356,12 +358,14 @@ impl Graph<'_> {
         };
         let is_chosen =
             |name: &&String| !is_own(name) && self.sets.fix(disguise.choices.groups, NAME, name) == Set::ALL;
-        let of_groups =
-            identity.groups.iter().filter(is_chosen).map(|name| ask("user-info", group, "groups", "", name));
+        let of_groups = identity.groups.iter().filter(is_chosen).map(|name| {
+            or_wildcard(ask("user-info", group, "groups", "", name), ask("user-info", group, "groups", "", "*"))
+        });
         let of_extras = identity.extra.iter().flat_map(|(key, values)| {
-            values
-                .iter()
-                .map(move |value| ask("user-info", AUTHENTICATION_GROUP, &format!("userextras/{key}"), "", value))
+            values.iter().map(move |value| {
+                let named = ask("user-info", AUTHENTICATION_GROUP, &format!("userextras/{key}"), "", value);
+                or_wildcard(named, ask("user-info", AUTHENTICATION_GROUP, "userextras/*", "", "*"))
+            })
         });
         of_groups.chain([first]).chain(of_extras).collect()
     }

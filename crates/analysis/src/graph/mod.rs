@@ -13,6 +13,7 @@ mod admission;
 mod aws;
 mod catalog;
 mod closure;
+mod constrained;
 mod coverage;
 mod disguise;
 mod explain;

@@ -1,6 +1,6 @@
 //! The table of steps. To add one, add its [`StepKind`] and its row here and in the seal's table, and a test that takes it on a real API server.
 
-use keelgate_access::{COLLECTION_VERBS, WORKLOAD_KINDS};
+use keelgate_access::{COLLECTION_VERBS, KubernetesVersion, WORKLOAD_KINDS};
 use keelgate_iam::mapping::Backend;
 use keelgate_sets::{Pattern, Set, Sets, UNNAMED};
 
@@ -155,19 +155,22 @@ impl Table<'_> {
 
     fn add_ways_into_pods(&mut self) {
         let (sets, unseen) = (self.sets, self.sets.not(self.catalog.seen));
+        // A WebSocket is opened with a GET, for which older releases ask nothing more.
+        let needs_create = self.estate.model.version.is_some_and(|it| it >= KubernetesVersion::STREAMS_NEED_CREATE);
+        let opening: &[&str] = if needs_create { &["create"] } else { &["create", "get"] };
         for (kind, verbs, resource) in [
-            (StepKind::Exec, ["create", "get"], "pods/exec"),
-            (StepKind::Attach, ["create", "get"], "pods/attach"),
-            (StepKind::EphemeralContainer, CHANGE, "pods/ephemeralcontainers"),
+            (StepKind::Exec, opening, "pods/exec"),
+            (StepKind::Attach, opening, "pods/attach"),
+            (StepKind::EphemeralContainer, &CHANGE, "pods/ephemeralcontainers"),
             // A pod's image can be changed.
-            (StepKind::ChangeWorkload, CHANGE, "pods"),
+            (StepKind::ChangeWorkload, &CHANGE, "pods"),
         ] {
             let named = sets.not(sets.is(NAME, ""));
-            self.add(kind, Lead::Enter, vec![self.need(Same, &verbs, ("", resource), named)], None);
+            self.add(kind, Lead::Enter, vec![self.need(Same, verbs, ("", resource), named)], None);
             self.add(
                 kind,
                 Lead::Secret,
-                vec![self.need(SameNamespace, &verbs, ("", resource), sets.and(unseen, named))],
+                vec![self.need(SameNamespace, verbs, ("", resource), sets.and(unseen, named))],
                 Some(UNSEEN_PODS),
             );
         }

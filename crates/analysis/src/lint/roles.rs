@@ -48,7 +48,12 @@ const POWERS: [Power; 5] = [
     },
     Power {
         lint: IMPERSONATE_GRANT,
-        verbs: &["impersonate:user-info", "impersonate:serviceaccount", "impersonate:arbitrary-node"],
+        verbs: &[
+            "impersonate:user-info",
+            "impersonate:serviceaccount",
+            "impersonate:arbitrary-node",
+            "impersonate:associated-node",
+        ],
         targets: &[
             (AUTHENTICATION_GROUP, "users"),
             (AUTHENTICATION_GROUP, "groups"),
@@ -167,10 +172,19 @@ fn powers<'a>(owner: &'a Owner, role: &'a Role, rule: &'a Rule) -> impl Iterator
     POWERS.iter().filter(has).map(move |power| {
         let is_pinned =
             !rule.resource_names.is_empty() && power.lint != ESCALATE_GRANT && power.lint != NODE_PROXY_GRANT;
-        let names_the_top = rule.resource_names.iter().any(|name| name == "cluster-admin" || name == "system:masters");
+        let names_the_top = rule
+            .resource_names
+            .iter()
+            .any(|name| name == "cluster-admin" || name == "system:masters" || (name == "*" && is_constrained(rule)));
         let message = format!("{}: {rule:#}", power.effect);
         owner.finding(power.lint, &rule.location, message, power.fix).mild_if(is_pinned && !names_the_top)
     })
+}
+
+/// Whether it grants constrained impersonation. That asks for accounts and nodes in a group where none is served, and
+/// with the name `*` and the resource `userextras/*` for many values at once.
+fn is_constrained(rule: &Rule) -> bool {
+    rule.has_group(AUTHENTICATION_GROUP) && rule.verbs.iter().any(|verb| verb.starts_with("impersonate:"))
 }
 
 /// Each value that no request has, with its fix.
@@ -188,11 +202,11 @@ fn dead_values(rule: &Rule, known: &Resources) -> Vec<(String, String)> {
     }
     let groups: Vec<&str> = rule.api_groups.iter().map(String::as_str).filter(|_| !is_wild(&rule.api_groups)).collect();
     for resource in rule.resources.iter().filter(|resource| *resource != "*") {
-        let fix = if resource.strip_prefix("*/").unwrap_or(resource).contains('*') {
+        let fix = if resource == "userextras/*" && is_constrained(rule) {
+            None
+        } else if resource.strip_prefix("*/").unwrap_or(resource).contains('*') {
             Some("only * and */SUBRESOURCE are wildcards, so list each one".into())
-        } else if rule.has_group(AUTHENTICATION_GROUP) && rule.verbs.iter().any(|verb| verb.starts_with("impersonate:"))
-        {
-            // Constrained impersonation asks for accounts and nodes in this group, where none is served.
+        } else if is_constrained(rule) {
             None
         } else {
             spelling::misnamed_resource(resource, &groups, known).map(spelling::write_instead)
@@ -200,7 +214,10 @@ fn dead_values(rule: &Rule, known: &Resources) -> Vec<(String, String)> {
         dead.extend(fix.map(|fix| (format!("the resource {resource:?}"), fix)));
     }
     // Kubernetes itself asks about a signer's `domain/*`.
-    for name in rule.resource_names.iter().filter(|name| name.contains('*') && !rule.has_resource_path("signers")) {
+    let asks_for_all =
+        is_constrained(rule) && ["groups", "nodes", "userextras/*"].iter().any(|it| rule.has_resource_path(it));
+    let is_asked = |name: &str| rule.has_resource_path("signers") || (name == "*" && asks_for_all);
+    for name in rule.resource_names.iter().filter(|name| name.contains('*') && !is_asked(name)) {
         let fix = if name == "*" { "leave resourceNames out to allow every name" } else { NO_PATTERNS };
         dead.push((format!("the name {name:?}"), fix.into()));
     }

@@ -124,10 +124,12 @@ impl<'e> Side<'e> {
         let (space, sets) = (self.space, &self.space.sets);
         let guess =
             space.open_on(Family::Guess, "it depends on which pods run on the node, which the inputs do not say");
+        let if_newer = space.open_on(Family::Guess, "it depends on the cluster's version: pass --kubernetes-version");
         let rules = self.estate.model.nodes.rules(node).into_iter().map(|it| {
             let place = it.namespace.as_ref().map(|namespace| sets.is(NAMESPACE, namespace));
             let (place, terms) = match it.answer {
                 Answer::Yes => (place.unwrap_or(Set::ALL), Set::ALL),
+                _ if !it.is_about_unseen_links => (place.unwrap_or(Set::ALL), if_newer),
                 _ => (place.unwrap_or_else(|| sets.not(sets.is(NAMESPACE, ""))), sets.minus(guess, sets.is(NAME, ""))),
             };
             sets.and(place, sets.and(space.of_rule(&it.rule), terms))

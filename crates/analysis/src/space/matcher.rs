@@ -1,7 +1,7 @@
 //! The requests that one rule of a Policy applies to. `access` decides the same for one request, and is the judge.
 
 use keelgate_access::policy::{Effect, Glob, Matcher, Rule};
-use keelgate_access::{COLLECTION_VERBS, Identity, groups};
+use keelgate_access::{AUTHENTICATION_GROUP, COLLECTION_VERBS, Identity, groups};
 use keelgate_sets::{Axis, Pattern, Set};
 
 use super::callers::Test;
@@ -14,6 +14,8 @@ pub(super) struct Rules<'s, 'e> {
     space: &'s Space<'e>,
     /// The requests that, if they name no namespace, are across all of them.
     namespaced: Set,
+    /// The questions of constrained impersonation in which the name `*` stands for every name.
+    impersonating_all: Set,
 }
 
 impl<'s, 'e> Rules<'s, 'e> {
@@ -23,7 +25,10 @@ impl<'s, 'e> Rules<'s, 'e> {
         // One object of an unknown type can be reached without a namespace only if it has none.
         let verbs = OBJECT_VERBS.map(Pattern::literal).into_iter().chain([Pattern::prefix("impersonate:")]);
         let on_one_object = sets.minus(sets.one_of(VERB, verbs), sets.is(NAME, ""));
-        Self { space, namespaced: sets.or(namespaced, sets.not(sets.or(cluster_scoped, on_one_object))) }
+        let namespaced = sets.or(namespaced, sets.not(sets.or(cluster_scoped, on_one_object)));
+        let constrained = sets.matching(VERB, &Pattern::prefix("impersonate:"));
+        let impersonating_all = sets.all([constrained, sets.is(GROUP, AUTHENTICATION_GROUP), sets.is(NAME, "*")]);
+        Self { space, namespaced, impersonating_all }
     }
 
     /// `part` names the rule.
@@ -47,7 +52,7 @@ impl<'s, 'e> Rules<'s, 'e> {
             }
             let on_collection = sets.among(VERB, COLLECTION_VERBS);
             let open_namespace = sets.and(sets.is(NAMESPACE, ""), sets.and(self.namespaced, on_collection));
-            let open_name = sets.and(on_collection, sets.is(NAME, ""));
+            let open_name = sets.or(sets.and(on_collection, sets.is(NAME, "")), self.impersonating_all);
             Reading { open_namespace, open_name, verb, ..Reading::new(space, part) }.all(&rule.when).may
         };
         let when = may_hold(None);
@@ -94,7 +99,11 @@ impl<'s, 'e> Rules<'s, 'e> {
         let takes_cluster_scoped = by_overlap && namespaces.iter().any(|it| it.matches(""));
         let without_namespace = sets.choose(self.namespaced, takes_all(namespaces).into(), takes_cluster_scoped.into());
         let parts = [verbs, plain(RESOURCE, resources, "*"), plain(GROUP, api_groups, "*"), space.objects()];
-        let inner = parts.into_iter().fold(sets.and(plain(NAME, names, ""), callers), |all, part| sets.and(part, all));
+        let named = match names.as_slice() {
+            [] => Set::ALL,
+            _ => sets.choose(self.impersonating_all, takes_all(names).into(), plain(NAME, names, "")),
+        };
+        let inner = parts.into_iter().fold(sets.and(named, callers), |all, part| sets.and(part, all));
         let on_objects = sets.and(field(NAMESPACE, namespaces, "", without_namespace), inner);
         if matcher.is_about_resources() { on_objects } else { sets.or(on_objects, on_urls()) }
     }

@@ -117,7 +117,10 @@ impl<'e> Space<'e> {
         // A Namespace is asked about within itself, and `bind` within the binding's namespace.
         let of_namespace = sets.and(self.types("", ["namespaces"]), sets.among(VERB, OBJECT_VERBS));
         let nowhere = sets.or(sets.minus(namespaced, sets.one_of(VERB, across)), of_namespace);
-        let somewhere = sets.minus(cluster_scoped, sets.or(of_namespace, sets.among(VERB, ["bind", "use"])));
+        let as_another =
+            sets.and(self.types("", ["namespaces"]), sets.matching(VERB, &Pattern::prefix("impersonate-on:")));
+        let somewhere =
+            sets.minus(cluster_scoped, sets.any([of_namespace, as_another, sets.among(VERB, ["bind", "use"])]));
         let unnamed = sets.and(sets.among(VERB, OBJECT_VERBS), sets.is(NAME, ""));
         let unreal = sets.or(sets.choose(sets.is(NAMESPACE, ""), nowhere, somewhere), unnamed);
         sets.not(sets.and(self.objects(), unreal))

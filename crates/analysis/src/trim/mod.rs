@@ -11,6 +11,7 @@ mod unused;
 mod writes;
 
 use std::collections::BTreeSet;
+use std::sync::Arc;
 
 use jiff::Timestamp;
 use keelgate_access::rbac::{ObjectName, Rbac, Right, Rights, RuleText, Subject};
@@ -170,9 +171,11 @@ impl Usage {
         let mut used = writes.finish(inputs, &mut needs, &mut remarks);
         let mut rights = needs.finish(&mut remarks);
         used.extend(rights.iter().cloned());
-        let unused = inputs.map(|rbac| unused::find(rbac, &subject, &used)).unwrap_or_default();
+        let defaults = reference_defaults();
+        let mut unused = inputs.map(|rbac| unused::find(rbac, &subject, &used)).unwrap_or_default();
+        unused.retain(|it| !it.is_later_default(&defaults));
         remarks.warnings.extend(inputs.and_then(|rbac| unused::kept_through_groups(rbac, groups)));
-        let common = rights_of_everyone(&subject);
+        let common = rights_of_everyone(&defaults, &subject);
         let common: Rights = common.iter().collect();
         rights.retain(|right| !common.cover(right));
         Trimmed { rights, unused, remarks }
@@ -198,17 +201,22 @@ fn went_through(entry: &Entry) -> Option<bool> {
     }
 }
 
+/// The default roles and bindings without what later releases add, which the cluster may not have.
+fn reference_defaults() -> Arc<Rbac> {
+    let mut inputs = Inputs::default();
+    inputs.add_default_rbac();
+    inputs.set_version(keelgate_access::KubernetesVersion::REFERENCE);
+    inputs.finish().map(|model| model.rbac).unwrap_or_default()
+}
+
 /// What Kubernetes' default bindings give to all who log in as the subject does, such as discovery.
-fn rights_of_everyone(subject: &Subject) -> Vec<Right> {
+fn rights_of_everyone(defaults: &Rbac, subject: &Subject) -> Vec<Right> {
     let groups = match subject {
         Subject::User(user) => Identity::impersonated(user, Vec::new()).groups,
         Subject::Group(group) if group == groups::UNAUTHENTICATED => vec![group.clone()],
         Subject::Group(_) => vec![groups::AUTHENTICATED.into()],
         Subject::ServiceAccount(_) => vec![groups::SERVICE_ACCOUNTS.into(), groups::AUTHENTICATED.into()],
     };
-    let mut inputs = Inputs::default();
-    inputs.add_default_rbac();
-    let defaults = inputs.finish().map(|model| model.rbac).unwrap_or_default();
     let anyone = Identity { groups, ..Identity::default() };
     let grants = defaults.grants_to(&anyone);
     grants.flat_map(|grant| RuleText::from(grant.rule).held_rights(&grant.binding.id.namespace)).collect()

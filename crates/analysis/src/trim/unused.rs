@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use keelgate_access::rbac::{Grant, Rbac, Right, Rule, Subject};
+use keelgate_access::rbac::{Grant, Rbac, Right, Rule, Subject, is_built_in};
 use keelgate_access::{Action, Identity, UrlAction, groups};
 
 /// How many bindings a remark names.
@@ -21,6 +21,16 @@ pub struct Unused<'r> {
     pub verbs: Vec<&'r str>,
     /// Its resources or URLs on which none of its verbs was used.
     pub targets: Vec<&'r str>,
+}
+
+impl Unused<'_> {
+    /// Whether it is a built-in rule that a later release adds to one of the `reference` roles. The cluster may not
+    /// have it, and its user could not remove it.
+    pub(super) fn is_later_default(&self, reference: &Rbac) -> bool {
+        let Grant { source, rule, .. } = self.grant;
+        let lacks_it = |known: &[Rule]| !known.iter().any(|it| it.has_the_targets_of(rule));
+        is_built_in(&rule.location) && reference.role(&source.id).is_some_and(|role| lacks_it(&role.rules))
+    }
 }
 
 /// The names that were used with each right, by namespace. An empty name stands for all.

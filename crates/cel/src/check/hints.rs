@@ -61,7 +61,6 @@ impl Checker<'_> {
             "math" | "base64" | "cel" | "jsonpatch" | "authorizer" | "regex" => {
                 Some("kube-apiserver does not offer this library here".to_owned())
             }
-            "includes" => Some(MEMBERSHIP.to_owned()),
             "len" | "length" | "count" => Some("did you mean `size`?".to_owned()),
             "any" | "some" => Some("did you mean `exists`?".to_owned()),
             "lower" | "toLower" | "toLowerCase" => Some("did you mean `lowerAscii`?".to_owned()),

@@ -18,6 +18,8 @@ pub(super) fn declare(table: &mut Table) {
     table.function("lists.range", &[Int], Type::list(Int), range).costs(Cost::Range);
     table.method("indexOf", &[list(), A], Int, |arguments| position(arguments, false)).costs(Cost::Traverse);
     table.method("lastIndexOf", &[list(), A], Int, |arguments| position(arguments, true)).costs(Cost::Traverse);
+    // Kubernetes 1.37 adds this one. It follows that release's source, and was not compared with a server.
+    table.method("includes", &[Dyn, Dyn], Bool, includes).unguarded().costs(Cost::Traverse);
 
     for item in ORDERED {
         let items = Type::list(item.clone());
@@ -41,8 +43,8 @@ pub(super) fn declare(table: &mut Table) {
     }
 
     let sets: [(_, _, Run); 3] = [
-        ("sets.contains", 1, |arguments| relate(arguments, includes)),
-        ("sets.equivalent", 2, |arguments| relate(arguments, |a, b| includes(a, b) && includes(b, a))),
+        ("sets.contains", 1, |arguments| relate(arguments, contains_all)),
+        ("sets.equivalent", 2, |arguments| relate(arguments, |a, b| contains_all(a, b) && contains_all(b, a))),
         ("sets.intersects", 1, |arguments| relate(arguments, |a, b| a.iter().any(|item| b.contains(&item)))),
     ];
     for (name, passes, run) in sets {
@@ -55,7 +57,17 @@ fn relate<'a>(arguments: &[Value<'a>], relation: fn(&List<'a>, &List<'a>) -> boo
     Ok(Value::Bool(relation(left, right)))
 }
 
-fn includes<'a>(whole: &List<'a>, part: &List<'a>) -> bool {
+/// Anything but a list is compared whole, so this finds neither a part of a string nor a key of a map.
+fn includes<'a>(arguments: &[Value<'a>]) -> Outcome<'a> {
+    unpack!([target, wanted] = arguments);
+    let is_wanted = |item: &Value<'a>| item.equals(wanted) == Some(true);
+    Ok(Value::Bool(match target {
+        Value::List(list) => list.iter().any(|item| is_wanted(&item)),
+        single => is_wanted(single),
+    }))
+}
+
+fn contains_all<'a>(whole: &List<'a>, part: &List<'a>) -> bool {
     part.iter().all(|item| whole.contains(&item))
 }
 

@@ -12,6 +12,20 @@ fn conversions() {
     all_fail(&[("int(request.user) == 0", "conversion error"), ("uint(0 - 1) == 0u", "out of range")]);
 }
 
+/// No server has confirmed these: they follow the source of Kubernetes 1.37.
+#[test]
+fn includes() {
+    all_hold(&[
+        "request.groups.includes('ops') && !request.groups.includes('op') && ![].includes(1)",
+        "request.user.includes('alice') && !request.user.includes('ali') && !claims.includes('sub')",
+        "claims.roles.includes('w') && claims.sub.includes('a1') && [1, 2].includes(2.0) && !['1'].includes(1)",
+        "[[1]].includes([1]) && ![1].includes([1]) && !claims.org.id.includes('a')",
+    ]);
+    all_fail(&[("claims.absent.includes('a')", "absent")]);
+    let cost = |source| crate::program(source).cost(&crate::variables());
+    assert_eq!(cost("lists.range(50).includes(0)"), cost("lists.range(50).indexOf(0)"));
+}
+
 #[test]
 fn time() {
     all_hold(&[

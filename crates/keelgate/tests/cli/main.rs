@@ -13,6 +13,7 @@ mod eksctl;
 mod expiry;
 mod files;
 mod iam_routes;
+mod later_releases;
 mod layout;
 mod lint;
 mod logins;

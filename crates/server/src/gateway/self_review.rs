@@ -91,7 +91,10 @@ async fn deny_if_the_guards_do(
         None => None,
     };
     let reason = match (action.verb(), outside) {
-        ("impersonate", _) => Refusal::Impersonation.to_string(),
+        // This takes in the verbs of constrained impersonation, which uses the same headers.
+        (verb, _) if matches!(verb.split(':').next(), Some("impersonate" | "impersonate-on")) => {
+            Refusal::Impersonation.to_string()
+        }
         (verb, _) if VERBS_WITHOUT_URL.contains(&verb) => return Ok(()),
         (_, Some(reason)) => reason,
         _ => match permit::check(guards, &Request { identity: identity.clone(), action }).await.0.verdict() {
