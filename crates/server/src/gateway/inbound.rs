@@ -9,7 +9,7 @@ use hyper::body::Incoming;
 use hyper::upgrade::OnUpgrade;
 use keelgate_access::{Action, Request, TargetError, parse_unambiguous_target};
 
-use super::caller::{Caller, Impersonation, TOKEN_PROTOCOL};
+use super::caller::{Caller, Credential, Impersonation, TOKEN_PROTOCOL};
 use super::pool::Body;
 use super::refusal::Refusal;
 
@@ -43,11 +43,12 @@ pub(super) struct Inbound {
 }
 
 impl Inbound {
+    /// The caller's credential is handed back, since a long response checks it again.
     pub(super) fn read(
         request: http::Request<Incoming>,
-        caller: &Caller,
+        Caller { credential, identity, impersonation }: Caller,
         audit_id: &HeaderValue,
-    ) -> Result<Self, Refusal> {
+    ) -> Result<(Self, Credential), Refusal> {
         let (mut head, body) = request.into_parts();
         if head.headers.keys().any(|name| name.as_str().starts_with("impersonate-")) {
             return Err(Refusal::Impersonation);
@@ -65,22 +66,14 @@ impl Inbound {
         let mut headers = passed_on(head.headers, |name| REPLACED.contains(&name) || name.starts_with("x-remote-"));
         remove_token_protocol(&mut headers);
         headers.insert(AUDIT_ID, audit_id.clone());
-        headers.insert("x-forwarded-for", caller.credential.peer.address.clone());
+        headers.insert("x-forwarded-for", credential.peer.address.clone());
         let client_upgrade = upgrade.and_then(|protocol| {
             let client = head.extensions.remove::<OnUpgrade>()?;
             add_upgrade(&mut headers, protocol);
             Some(client)
         });
-        let request = Arc::new(Request { identity: caller.identity.clone(), action });
-        Ok(Self {
-            request,
-            method: head.method,
-            target,
-            headers,
-            body: Body::Left(body),
-            impersonation: caller.impersonation.clone(),
-            client_upgrade,
-        })
+        let (request, body) = (Arc::new(Request { identity, action }), Body::Left(body));
+        Ok((Self { request, method: head.method, target, headers, body, impersonation, client_upgrade }, credential))
     }
 
     /// Whether the response may go on for as long as the client likes.

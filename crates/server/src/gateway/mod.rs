@@ -121,10 +121,10 @@ impl Gateway {
         if let Some(ticket) = request.extensions().get::<Arc<Ticket>>() {
             ticket.trust_request();
         }
-        let mut inbound = Inbound::read(request, &caller, record.audit_id())?;
+        let (mut inbound, credential) = Inbound::read(request, caller, record.audit_id())?;
         record.asks(&inbound.request);
         // Taken before the check, so that a reload during it is not missed.
-        let lease = inbound.is_long_running().then(|| Lease::new(self, caller.credential.clone(), &inbound));
+        let lease = inbound.is_long_running().then(|| Lease::new(self, credential, &inbound));
         let client_end = inbound.client_upgrade.take();
         let is_kubectl = client_end.is_some() && shell::is_kubectl(&inbound.headers);
         let self_review = self_review::prepare(&mut inbound);

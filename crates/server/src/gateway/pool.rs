@@ -1,12 +1,12 @@
 //! Kept-alive HTTP/1.1 connections to one server.
 //!
 //! A connection is driven by the task of the request that uses it. A general client gives each connection a task of
-//! its own, and handing a small exchange back and forth costs more than the exchange.
+//! its own, and hands each exchange back and forth. With hyper-util's, a request takes about 5% more instructions.
 
 use std::future::poll_fn;
 use std::pin::{Pin, pin};
 use std::sync::{Arc, Mutex, MutexGuard, Once, PoisonError, Weak};
-use std::task::{Context, Poll, Waker};
+use std::task::{Context, Poll};
 use std::time::{Duration, Instant};
 
 use bytes::Bytes;
@@ -93,11 +93,12 @@ impl Pool {
     pub(super) async fn send(self: Arc<Self>, mut request: Request<Body>) -> Result<Response<Incoming>, BoxError> {
         // After a failed upgrade the other end may be a kubelet, so that connection must never carry another request.
         let is_single_use = request.headers().contains_key(UPGRADE);
-        while let Some((since, mut connection)) = (!is_single_use).then(|| self.take()).flatten() {
+        while let Some((since, mut connection)) = (!is_single_use).then(|| self.idle().pop()).flatten() {
             let spare = (since.elapsed() > MAY_BE_STALE).then(|| copy_if_harmless(&request)).flatten();
             match connection.exchange(request).await {
                 Ok(response) => return Ok(self.release(connection, is_single_use, response)),
-                // A request comes back only if nothing of it was written.
+                // Nothing drives an idle connection, so this is where one that the server has closed is noticed. hyper
+                // reads before it writes, and gives a request back only if nothing of it was written.
                 Err(mut error) => request = error.take_message().or(spare).ok_or_else(|| error.into_error())?,
             }
         }
@@ -111,16 +112,6 @@ impl Pool {
         let (sender, driver) =
             Builder::new().max_buf_size(MAX_BUFFERED).max_headers(MAX_HEADERS).handshake(stream).await?;
         Ok(Connection { sender, driver: Some(Box::pin(driver.with_upgrades())) })
-    }
-
-    /// Nothing drives an idle connection, so this is where one that the server has closed is noticed.
-    fn take(&self) -> Option<(Instant, Connection)> {
-        loop {
-            let (since, mut connection) = self.idle().pop()?;
-            if connection.drive(&mut Context::from_waker(Waker::noop())) && connection.is_free() {
-                return Some((since, connection));
-            }
-        }
     }
 
     fn release(

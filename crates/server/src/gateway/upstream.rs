@@ -4,6 +4,7 @@
 //! are never followed.
 
 use std::path::{Path, PathBuf};
+use std::pin::pin;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -95,7 +96,8 @@ impl Upstream {
         let may_go_further = is_long_running && inbound.request.action.verb() != "watch";
         let Inbound { method, target, mut headers, body, impersonation, .. } = inbound;
         impersonation.add_to(&mut headers).map_err(Refusal::unreachable)?;
-        let sending = self.send(self.request(method, target, headers, body)?, may_go_further);
+        // Pinned here, so that this large future is not copied into the timeout's.
+        let sending = pin!(self.send(self.request(method, target, headers, body)?, may_go_further));
         let mut response = if is_long_running { sending.await? } else { within_time(sending).await? };
         let protocol =
             response.headers().get(UPGRADE).filter(|_| response.status() == StatusCode::SWITCHING_PROTOCOLS).cloned();

@@ -29,6 +29,7 @@ use super::response::{self, WholeResponse};
 use super::socket::Socket;
 use super::ticket::{CountedBody, Ticket};
 use super::usage::Phase;
+use super::woken::when_woken;
 use super::{Handler, Listener, MAX_HEAD_BYTES};
 
 const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(10);
@@ -134,11 +135,17 @@ impl<H: Handler> Listener<H> {
 
     /// A connection's own errors are the client's doing, and are not logged.
     async fn until_done<C: Future + Unpin>(&self, connection: &mut C, account: &Account, shut_down: fn(Pin<&mut C>)) {
+        let time_is_up = pin!(async {
+            tokio::select! {
+                biased;
+                () = self.last_call(LAST_CALL) => true,
+                has_asked = self.idle(account) => has_asked,
+            }
+        });
         tokio::select! {
             biased;
             _ = &mut *connection => return,
-            () = self.last_call(LAST_CALL) => {}
-            has_asked = self.idle(account) => if !has_asked { return },
+            needs_goodbye = when_woken(time_is_up) => if !needs_goodbye { return },
         }
         shut_down(Pin::new(connection));
         tokio::select! {

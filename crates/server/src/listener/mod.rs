@@ -20,6 +20,7 @@ mod tests;
 mod ticket;
 pub(crate) mod tls;
 mod usage;
+mod woken;
 
 use std::io::ErrorKind;
 use std::net::SocketAddr;
@@ -32,6 +33,7 @@ use budget::BUDGET;
 use bytes::Bytes;
 use http::{Request, Response};
 use hyper::body::{Body, Incoming};
+use keelgate_cluster::MAX_HEAD_BYTES;
 use peer::Account;
 pub(crate) use peer::Peer;
 use rustls::ServerConfig;
@@ -46,7 +48,6 @@ use crate::telemetry::Quiet;
 
 const LIMITS: Limits =
     Limits { connections: 16_384, first_request: Duration::from_secs(10), idle: Duration::from_secs(120) };
-const MAX_HEAD_BYTES: usize = 256 << 10;
 /// On average, while the budget is nearly full.
 const ACCEPTS_IN_A_TURN: u8 = 8;
 const SWEEP_INTERVAL: Duration = Duration::from_secs(1);

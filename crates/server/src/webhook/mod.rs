@@ -3,7 +3,10 @@
 pub mod compat;
 mod token_review;
 
+use std::future::poll_fn;
+use std::pin::pin;
 use std::sync::Arc;
+use std::task::Poll;
 use std::time::{Duration, Instant};
 
 use arc_swap::ArcSwap;
@@ -101,7 +104,8 @@ impl Webhook {
         let body = read_body(&head, body).await?;
         match head.uri.path() {
             "/authorize" | "/authenticate" if head.method != Method::POST => Err(Refusal::Method),
-            "/authenticate" => self.authenticate(&body).await,
+            // Boxed, so that each decision does not carry the large future of a login.
+            "/authenticate" => Box::pin(self.authenticate(&body)).await,
             "/authorize" => self.authorize(None, &body, ticket).await,
             path => match path.strip_prefix("/authorize/") {
                 None => Err(Refusal::Route),
@@ -156,7 +160,7 @@ pub(crate) async fn read_body(head: &Parts, mut body: Incoming) -> Result<Vec<u8
     let ticket = head.extensions.get::<Arc<Ticket>>();
     let declared = body.size_hint().exact().and_then(|length| usize::try_from(length).ok());
     let max_length = declared.unwrap_or(MAX_REVIEW_BYTES).min(MAX_REVIEW_BYTES);
-    let read = async {
+    let mut read = pin!(async {
         // Each piece is copied, because even one byte would keep the whole buffer that it was read into.
         let mut whole = Vec::new();
         while let Some(frame) = body.frame().await {
@@ -175,8 +179,20 @@ pub(crate) async fn read_body(head: &Parts, mut body: Incoming) -> Result<Vec<u8
             }
         }
         Ok(whole)
-    };
-    tokio::time::timeout(BODY_TIMEOUT, read).await.unwrap_or(Err(Refusal::Slow))
+    });
+    // hyper hands over a body that came with its head at the second poll, so only a slower one needs a timer.
+    let mut is_first_poll = true;
+    let at_once = poll_fn(|context| match read.as_mut().poll(context) {
+        Poll::Pending if std::mem::take(&mut is_first_poll) => {
+            context.waker().wake_by_ref();
+            Poll::Pending
+        }
+        progress => Poll::Ready(progress),
+    });
+    match at_once.await {
+        Poll::Ready(result) => result,
+        Poll::Pending => tokio::time::timeout(BODY_TIMEOUT, read).await.unwrap_or(Err(Refusal::Slow)),
+    }
 }
 
 /// A review of many short strings takes many times its size once it is parsed, and may wait long for a remote webhook.

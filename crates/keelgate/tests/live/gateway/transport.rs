@@ -136,6 +136,18 @@ fn a_get_is_sent_again_if_its_idle_connection_was_dropped_and_a_write_is_not() {
 }
 
 #[test]
+fn a_write_gets_a_new_connection_if_the_server_has_closed_the_idle_one() {
+    let (gateway, upstream) = start();
+    for _ in 0..3 {
+        let mut client = gateway.open("DELETE /api/v1/namespaces/shop/pods/web", &gateway.token(), "");
+        let mut server = accept(&upstream);
+        server.0.send("HTTP/1.1 200 OK\r\nContent-Length: 6\r\n\r\nserved");
+        client.read_until("served");
+        server.1.shutdown(std::net::Shutdown::Both).unwrap();
+    }
+}
+
+#[test]
 fn a_refusal_that_leaves_a_body_unread_says_that_the_connection_ends() {
     let (gateway, _upstream) = start();
     for (length, ends) in [(0, false), (99, true)] {

@@ -48,7 +48,8 @@ impl Oidc {
         }
         let token = Token::parse(token)?;
         let issuer = self.issuers.iter().find(|trusted| token.names(&trusted.authenticator.issuer))?;
-        Some(self.check(issuer, token, key, now).await)
+        // Boxed, so that a hit does not pay for the size of this future.
+        Some(Box::pin(self.check(issuer, token, key, now)).await)
     }
 
     fn loosening_from(&self, earlier: &Self) -> Option<String> {
