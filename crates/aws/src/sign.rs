@@ -107,16 +107,12 @@ impl Session {
         own.or_else(|| self.config.endpoint_url().map(str::to_owned))
     }
 
-    /// By the SDK's rules, which know every partition.
     async fn sts_origin(&self) -> Result<String, Error> {
-        let failed = |source: Cause| Error::Endpoint { region: self.region.clone(), source };
-        let parameters = Params::builder()
-            .region(&self.region)
-            .set_use_fips(self.config.use_fips())
-            .set_use_dual_stack(self.config.use_dual_stack())
-            .build()
-            .map_err(|error| failed(error.into()))?;
-        Ok(DefaultResolver::new().resolve_endpoint(&parameters).await.map_err(failed)?.url().to_owned())
+        let (fips, dual_stack) = (self.config.use_fips(), self.config.use_dual_stack());
+        match ordinary_sts_origin(&self.region).filter(|_| fips != Some(true) && dual_stack != Some(true)) {
+            Some(origin) => Ok(origin),
+            None => resolve_sts_origin(&self.region, fips, dual_stack).await,
+        }
     }
 
     fn sign(
@@ -152,5 +148,39 @@ impl Session {
         instructions.headers().try_for_each(|(_, value)| http::HeaderValue::from_str(value).map(drop))?;
         instructions.apply_to_request_http1x(&mut request);
         Ok(request)
+    }
+}
+
+/// For a region of the commercial partition, such as `eu-west-1`. It spares `token` the loading of the SDK's rules,
+/// which takes longer than signing.
+fn ordinary_sts_origin(region: &str) -> Option<String> {
+    let [area, _, _] = region.split('-').collect::<Vec<_>>()[..] else { return None };
+    let is_commercial = ["af", "ap", "ca", "eu", "il", "me", "mx", "sa", "us"].contains(&area);
+    is_commercial.then(|| format!("https://sts.{region}.amazonaws.com"))
+}
+
+/// By the SDK's rules, which know every partition.
+async fn resolve_sts_origin(region: &str, fips: Option<bool>, dual_stack: Option<bool>) -> Result<String, Error> {
+    let failed = |source: Cause| Error::Endpoint { region: region.to_owned(), source };
+    let parameters = Params::builder().region(region).set_use_fips(fips).set_use_dual_stack(dual_stack).build();
+    let parameters = parameters.map_err(|error| failed(error.into()))?;
+    Ok(DefaultResolver::new().resolve_endpoint(&parameters).await.map_err(failed)?.url().to_owned())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[tokio::test]
+    async fn the_shortcut_agrees_with_the_sdk() {
+        let commercial = "af-south-1 ap-southeast-7 ca-west-1 eu-west-1 il-central-1 me-central-1 mx-central-1 \
+                          sa-east-1 us-east-1 us-moon-9";
+        for region in commercial.split(' ') {
+            assert_eq!(ordinary_sts_origin(region), Some(resolve_sts_origin(region, None, None).await.unwrap()));
+        }
+        for region in ["cn-north-1", "us-gov-west-1", "us-iso-east-1", "eu-isoe-west-1", "eusc-de-east-1", "aws-global"]
+        {
+            assert_eq!(ordinary_sts_origin(region), None);
+        }
     }
 }
