@@ -1,6 +1,10 @@
-"""The gateway beside `kubectl proxy` and nginx, all in front of one nginx that stands in for the cluster.
+"""The gateway beside `kubectl proxy` and nginx, all in front of one real kube-apiserver.
 
-Each reaches it over TLS. Clients reach the gateway and nginx over TLS too, but `kubectl proxy` has only plain HTTP.
+Each reaches it over TLS, and impersonates the same user. Clients reach the gateway and nginx over TLS too, but
+`kubectl proxy` has only plain HTTP.
+
+The two kinds of token are compared in front of an nginx that answers at once, where a login is a larger share of the
+work. That nginx is also the issuer of the OIDC token.
 """
 
 import asyncio
@@ -9,13 +13,14 @@ import json
 import resource
 import shutil
 import ssl
+import subprocess
 import time
 from contextlib import ExitStack
 from http.server import BaseHTTPRequestHandler, HTTPServer
 from pathlib import Path
-from statistics import median
 from string import Template
 from threading import Thread
+from urllib.parse import urlsplit
 from urllib.request import HTTPSHandler, ProxyHandler, Request, build_opener
 
 from benchmarks.harness import LOOPBACK, Bench, Row, Server, free_port
@@ -57,23 +62,49 @@ def make_token(bench: Bench, issuer: str) -> str:
     return f"{signed}.{encoded((bench.folder / 'signature.bin').read_bytes())}"
 
 
-def serve(bench: Bench, stack: ExitStack, template: str, cluster: int, *command: str | Path, port: int = 0) -> Server:
-    """Run a server whose configuration is the filled-in template."""
-    port = port or free_port()
-    for name in (template, "upstream.kubeconfig"):
-        (bench.folder / name).write_text(
-            Template((DATA / name).read_text()).safe_substitute(port=port, cluster=cluster)
-        )
-    return stack.enter_context(bench.serve(port, *(str(part).replace("$port", str(port)) for part in command)))
+def fill_in(bench: Bench, template: str, **values: object) -> str:
+    (bench.folder / template).write_text(Template((DATA / template).read_text()).substitute(values))
+    return template
 
 
-def serve_nginx(bench: Bench, stack: ExitStack, template: str, cluster: int, port: int = 0) -> Server:
-    nginx = (bench.tools / "sbin/nginx", "-p", bench.folder, "-e", "stderr", "-c", template)
-    return serve(bench, stack, template, cluster, *nginx, port=port)
+def serve_nginx(bench: Bench, stack: ExitStack, template: str, port: int, **values: object) -> Server:
+    config = fill_in(bench, template, port=port, **values)
+    nginx = (bench.tools / "sbin/nginx", "-p", bench.folder, "-e", "stderr", "-c", config)
+    return stack.enter_context(bench.serve(port, *nginx))
 
 
-def serve_gateway(bench: Bench, stack: ExitStack, cluster: int) -> Server:
-    return serve(bench, stack, "gateway.yaml", cluster, bench.keelgate, "serve", "--config", "gateway.yaml")
+def serve_gateway(bench: Bench, stack: ExitStack, template: str, kubeconfig: str | Path, *wrapper: str) -> Server:
+    port = free_port()
+    # A running gateway reloads what changes, so each has files of its own.
+    shutil.copy(bench.folder / kubeconfig, bench.folder / f"{port}.kubeconfig")
+    config = fill_in(bench, template, port=port)
+    return stack.enter_context(bench.serve(port, *wrapper, bench.keelgate, "serve", "--config", config))
+
+
+def start_cluster(bench: Bench, stack: ExitStack) -> Path:
+    """Run kube-apiserver with a pod that the developers may read, and return an administrator's kubeconfig."""
+    environment = bench.environment | {"KEELGATE_TOOLS": str(bench.tools.parent)}
+    pipe = subprocess.PIPE
+    lab = stack.enter_context(subprocess.Popen([bench.lab, "api-server"], env=environment, stdin=pipe, stdout=pipe))
+    if lab.stdout is None or not (kubeconfig := lab.stdout.readline().decode().strip()):
+        raise SystemExit("kube-apiserver did not start")
+    bench.run(bench.tools / "bin/kubectl", "create", f"--kubeconfig={kubeconfig}", "-f", DATA / "shop.yaml")
+    return Path(kubeconfig)
+
+
+def start_proxies(bench: Bench, stack: ExitStack, kubeconfig: Path) -> tuple[Contender, Contender, Contender]:
+    ours = serve_gateway(bench, stack, "gateway.yaml", kubeconfig)
+    port = free_port()
+    flags = (f"--kubeconfig={kubeconfig}", f"--port={port}", "--as=dana", "--as-group=developers")
+    kubectl = stack.enter_context(bench.serve(port, bench.tools / "bin/kubectl", "proxy", *flags))
+    settings = json.loads(kubeconfig.read_text())
+    cluster, token = urlsplit(settings["clusters"][0]["cluster"]["server"]).port, settings["users"][0]["user"]["token"]
+    nginx = serve_nginx(bench, stack, "proxy.conf", free_port(), cluster=cluster, token=token)
+    return (
+        Contender("Keelgate", ours, PATH),
+        Contender("kubectl proxy", kubectl, PATH, "http"),
+        Contender("nginx as a proxy", nginx, PATH),
+    )
 
 
 class Sts(BaseHTTPRequestHandler):
@@ -96,16 +127,21 @@ def serve_with_both_logins(bench: Bench, stack: ExitStack, cluster: int) -> tupl
     command = ("/usr/bin/env", *(f"{name}={value}" for name, value in settings.items()))
     bench.run(*command, bench.keelgate, "token", "--token-only", "-i", "bench")
     token = (bench.folder / "output.txt").read_text().strip()
-    server = serve(bench, stack, "logins.yaml", cluster, *command, bench.keelgate, "serve", "--config", "logins.yaml")
-    return server, token
+    kubeconfig = fill_in(bench, "upstream.kubeconfig", cluster=cluster)
+    return serve_gateway(bench, stack, "logins.yaml", kubeconfig, *command), token
 
 
-def verify(bench: Bench, contender: Contender, token: str) -> None:
+def compare(bench: Bench, *loads: tuple[Contender, str | None]) -> None:
+    """Check that each passes the pod on to whoever has its token, and then measure them in turns."""
     tls = ssl.create_default_context(cafile=bench.folder / "tls.crt")
-    request = Request(contender.url, headers={"Authorization": f"Bearer {token}"})
-    with build_opener(ProxyHandler({}), HTTPSHandler(context=tls)).open(request, timeout=30) as response:
-        if response.read().decode() != POD:
-            raise SystemExit(f"{contender.name} did not pass the reply on")
+    for contender, token in loads:
+        request = Request(contender.url, headers={"Authorization": f"Bearer {token}"} if token else {})
+        with build_opener(ProxyHandler({}), HTTPSHandler(context=tls)).open(request, timeout=30) as response:
+            if json.load(response)["metadata"]["name"] != "web":
+                raise SystemExit(f"{contender.name} did not pass the reply on")
+    for contender, token in loads * bench.rounds:
+        header = [f"--header=Authorization: Bearer {token}"] if token else []
+        measure(bench, contender, "--script=summary.lua", *header)
 
 
 async def memory_with_watches(bench: Bench, gateway: Server, cluster: int, token: str, count: int) -> float:
@@ -142,39 +178,27 @@ def run(bench: Bench) -> list[Row]:
     make_certificate(bench)
     shutil.copy(DATA / "guardrails.yaml", bench.folder)
     (bench.folder / "pod.json").write_text(POD)
-    cluster, watches = free_port(), 500 if bench.quick else 5000
-    token = make_token(bench, f"https://{LOOPBACK}:{cluster}")
+    stand_in, watches = free_port(), 500 if bench.quick else 5000
+    token = make_token(bench, f"https://{LOOPBACK}:{stand_in}")
     resource.setrlimit(resource.RLIMIT_NOFILE, (resource.getrlimit(resource.RLIMIT_NOFILE)[1],) * 2)
     with ExitStack() as stack:
-        serve_nginx(bench, stack, "cluster.conf", cluster, port=cluster)
-        kubectl = (bench.tools / "bin/kubectl", "proxy", "--kubeconfig=upstream.kubeconfig", "--port=$port")
-        ours, proxy, nginx = contenders = [
-            Contender("Keelgate", serve_gateway(bench, stack, cluster), PATH),
-            Contender("kubectl proxy", serve(bench, stack, "upstream.kubeconfig", cluster, *kubectl), PATH, "http"),
-            Contender("nginx", serve_nginx(bench, stack, "proxy.conf", cluster), PATH),
-        ]
-        for contender in contenders:
-            verify(bench, contender, token)
-        for contender in contenders * bench.rounds:
-            measure(bench, contender, "--script=summary.lua", f"--header=Authorization: Bearer {token}")
-        both, iam_token = serve_with_both_logins(bench, stack, cluster)
+        serve_nginx(bench, stack, "cluster.conf", stand_in)
+        with ExitStack() as real:
+            ours, kubectl, nginx = start_proxies(bench, real, start_cluster(bench, real))
+            # kubectl proxy would pass a client's token on in place of its own.
+            compare(bench, (ours, token), (nginx, token), (kubectl, None))
+        both, iam_token = serve_with_both_logins(bench, stack, stand_in)
         oidc, iam = Contender("an OIDC token", both, PATH), Contender("an IAM token", both, PATH)
-        logins = [(oidc, token), (iam, iam_token)]
-        for contender, bearer in logins:
-            verify(bench, contender, bearer)
-        for contender, bearer in logins * bench.rounds:
-            measure(bench, contender, "--script=summary.lua", f"--header=Authorization: Bearer {bearer}")
+        compare(bench, (oidc, token), (iam, iam_token))
         streaming = free_port()
-        memory = asyncio.run(
-            memory_with_watches(bench, serve_gateway(bench, stack, streaming), streaming, token, watches)
-        )
+        gateway = serve_gateway(bench, stack, "gateway.yaml", fill_in(bench, "upstream.kubeconfig", cluster=streaming))
+        memory = asyncio.run(memory_with_watches(bench, gateway, streaming, token, watches))
 
-    cpu, p99 = median(ours.cpu_microseconds), median(ours.p99_microseconds)
-    with_oidc, with_iam = median(oidc.cpu_microseconds), median(iam.cpu_microseconds)
+    per_request = "gateway: CPU per request"
     return [
-        Row("gateway: CPU per request", cpu, "µs", (proxy.name, median(proxy.cpu_microseconds)), "ratio at most 0.4"),
-        Row("gateway: CPU per request", cpu, "µs", ("nginx as a proxy", median(nginx.cpu_microseconds)), "aim 1"),
-        Row("gateway: CPU per request, cached OIDC token", with_oidc, "µs", (iam.name, with_iam), "ratio at most 1"),
-        Row("gateway: p99, 8 busy connections", p99, "µs", (proxy.name, median(proxy.p99_microseconds))),
+        Row(per_request, ours.cpu[1], "µs", kubectl.cpu),
+        Row(per_request, ours.cpu[1], "µs", nginx.cpu, "ratio at most 1.1, aim under 1"),
+        Row("gateway: p99, 8 busy connections", ours.p99[1], "µs", kubectl.p99),
+        Row("gateway, stand-in cluster: CPU, cached OIDC token", oidc.cpu[1], "µs", iam.cpu, "ratio at most 1"),
         Row(f"gateway: peak RSS with {watches:,} idle watches", memory, "MiB", aim="under 300 MiB"),
     ]

@@ -1,6 +1,6 @@
 """What the benchmarks share: running programs in a scratch folder, and measuring them."""
 
-import os
+import ctypes
 import resource
 import socket
 import subprocess
@@ -38,9 +38,11 @@ class Server:
     port: int
 
     def cpu_seconds(self) -> float:
-        """User and system time so far, over all threads."""
-        after_name = Path(f"/proc/{self.pid}/stat").read_text().rpartition(")")[2].split()
-        return (int(after_name[11]) + int(after_name[12])) / os.sysconf("SC_CLK_TCK")
+        """User and system time so far, over all threads. /proc/PID/stat has the same, but only in steps of 10 ms."""
+        clock = ctypes.c_int()
+        if ctypes.CDLL(None).clock_getcpuclockid(self.pid, ctypes.byref(clock)):
+            raise SystemExit(f"the server with process ID {self.pid} has ended")
+        return time.clock_gettime(clock.value)
 
     def peak_mebibytes(self) -> float:
         status = Path(f"/proc/{self.pid}/status").read_text()

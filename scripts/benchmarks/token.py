@@ -45,17 +45,17 @@ def run(bench: Bench) -> list[Row]:
     theirs: list[str | Path] = [bench.tools.parent / "aws/bin/aws", "eks", "get-token", "--cluster-name", "prod"]
     # These runs also warm the page cache, and Python's compiled files.
     our_memory, their_memory = peak_mebibytes(bench, ours), peak_mebibytes(bench, theirs)
-    our_times, their_times = [], []
+    our_times, idle_times, their_times = [], [], []
     for _ in range(bench.rounds):
         our_times += [milliseconds(bench, ours) for _ in range(20)]
+        idle_times += [milliseconds(bench, IDLE) for _ in range(20)]
         their_times += [milliseconds(bench, theirs) for _ in range(2)]
-    our_time, their_time = statistics.median(our_times), statistics.median(their_times)
-    idle_time = statistics.median(milliseconds(bench, IDLE) for _ in our_times)
+    our_time, idle_time, their_time = map(statistics.median, (our_times, idle_times, their_times))
     from_disk = peak_mebibytes(bench, [read_from_disk(bench), *ours[1:]])
     name = "aws eks get-token"
     return [
         Row("token: start to exit, median", our_time, "ms", (name, their_time), "ratio at most 0.01"),
-        Row("token: start to exit, median", our_time, "ms", ("/bin/true", idle_time), "aim 3"),
+        Row("token: start to exit, median", our_time, "ms", ("/bin/true", idle_time), "ratio at most 4, aim 3"),
         Row("token: peak RSS, binary just written", our_memory, "MiB", (name, their_memory), "under 15 MiB"),
         Row("token: peak RSS, binary read from disk", from_disk, "MiB", (name, their_memory), "under 15 MiB"),
     ]

@@ -1,10 +1,12 @@
 """The webhook over TLS, beside OPA with the same rule and nginx with a fixed reply.
 
-All three get the same reviews from wrk, over kept-alive HTTP/1.1 connections, with the same certificate.
+All three get the same reviews from wrk, over kept-alive HTTP/1.1 connections, with the same certificate. Keelgate is
+also measured beside itself: with that rule sealed, and with one rule for each of few and of many teams.
 """
 
 import itertools
 import json
+import random
 import shutil
 import ssl
 from contextlib import ExitStack, closing
@@ -18,6 +20,13 @@ from benchmarks.harness import LOOPBACK, Bench, Row, Server, free_port
 
 DATA = Path(__file__).parent / "data"
 CONNECTIONS = 8
+FEW_TEAMS, MANY_TEAMS = 10, 10_000
+TEAM_REVIEWS = 2000
+VERBS = ["get", "list", "watch", "delete"]
+RESOURCES = ["secrets", "pods", "configmaps"]
+
+# Bodies, each with whether it is to be denied.
+Reviews = dict[str, bool]
 
 
 @dataclass
@@ -33,53 +42,94 @@ class Contender:
     def url(self) -> str:
         return f"{self.scheme}://{LOOPBACK}:{self.server.port}{self.path}"
 
+    @property
+    def cpu(self) -> tuple[str, float]:
+        """Its name and its median, as a row takes a baseline."""
+        return self.name, median(self.cpu_microseconds)
 
-def reviews() -> dict[str, bool]:
-    """Bodies that reach every part of the rule, each with whether the rule denies it."""
+    @property
+    def p99(self) -> tuple[str, float]:
+        return self.name, median(self.p99_microseconds)
+
+
+def review(user: str, group: str, extra: str, verb: str, resource: str, namespace: str) -> str:
+    spec = {
+        "user": user,
+        "groups": [group, "system:authenticated"],
+        "extra": {extra: ["1"]},
+        "resourceAttributes": {"verb": verb, "version": "v1", "resource": resource, "namespace": namespace},
+    }
+    return json.dumps({"apiVersion": "authorization.k8s.io/v1", "kind": "SubjectAccessReview", "spec": spec})
+
+
+def reviews(is_sealed: bool = False) -> Reviews:
+    """Bodies that reach every part of the rule of guardrails.yaml."""
     made = {}
-    for index, (resource, namespace, team, break_glass, verb) in enumerate(
-        itertools.product(
-            ["secrets", "pods", "configmaps"],
-            ["prod-eu", "prod-us", "staging", ""],
-            ["developers", "support", "platform"],
-            [False, True],
-            ["get", "list", "watch", "delete"],
-        )
-    ):
-        spec = {
-            "user": f"user-{index}",
-            "groups": [team, "system:authenticated"],
-            "extra": {"example.com/break-glass" if break_glass else "example.com/session": ["1"]},
-            "resourceAttributes": {"verb": verb, "version": "v1", "resource": resource, "namespace": namespace},
-        }
-        body = json.dumps({"apiVersion": "authorization.k8s.io/v1", "kind": "SubjectAccessReview", "spec": spec})
-        made[body] = resource == "secrets" and namespace != "staging" and team != "platform" and not break_glass
+    namespaces, teams = ["prod-eu", "prod-us", "staging", ""], ["developers", "support", "platform"]
+    combinations = itertools.product(RESOURCES, namespaces, teams, [False, True], VERBS)
+    for index, (resource, namespace, team, break_glass, verb) in enumerate(combinations):
+        extra = "example.com/break-glass" if break_glass else "example.com/session"
+        is_protected = resource == "secrets" and namespace != "staging"
+        # That would delete those of kube-system too, which the seal guards.
+        is_closed = is_sealed and (verb, resource, namespace) == ("delete", "configmaps", "")
+        body = review(f"user-{index}", team, extra, verb, resource, namespace)
+        made[body] = (is_protected or is_closed) and team != "platform" and not break_glass
     return made
 
 
-def start(bench: Bench, stack: ExitStack) -> list[Contender]:
-    def serve(config: str, *command: str | Path) -> Server:
-        port = free_port()
-        (bench.folder / config).write_text(Template((DATA / config).read_text()).substitute(port=port))
-        return stack.enter_context(bench.serve(port, *command))
+def team_policy(teams: int) -> str:
+    """Each team's Secrets are for that team and the platform team."""
+    rules = [
+        {
+            "name": f"team-{team}",
+            "effect": "Deny",
+            "match": {"apiGroups": [""], "resources": ["secrets"], "namespaces": [f"team-{team}", f"team-{team}-*"]},
+            "except": {"groups": [f"team-{team}", "platform"]},
+        }
+        for team in range(teams)
+    ]
+    metadata = {"name": "guardrails"}
+    return json.dumps({"apiVersion": "keelgate/v1", "kind": "Policy", "metadata": metadata, "rules": rules})
 
-    shutil.copy(DATA / "guardrails.yaml", bench.folder)
-    keelgate = serve("keelgate.yaml", bench.keelgate, "serve", "--config", "keelgate.yaml")
-    nginx = serve("nginx.conf", bench.tools / "sbin/nginx", "-p", bench.folder, "-e", "stderr", "-c", "nginx.conf")
+
+def team_reviews(teams: int) -> Reviews:
+    """Owners, neighbours and the platform team ask about teams from all over the Policy, or about all namespaces."""
+    made, kinds, owners = {}, random.Random(1), random.Random(2)
+    for index in range(TEAM_REVIEWS):
+        owner = owners.randrange(teams)
+        group = kinds.choice([f"team-{owner}", f"team-{(owner + 1) % teams}", "platform"])
+        namespace = kinds.choice([f"team-{owner}", f"team-{owner}-prod", "staging", ""])
+        resource = kinds.choice(RESOURCES)
+        body = review(f"user-{index}", group, "example.com/session", kinds.choice(VERBS), resource, namespace)
+        is_foreign = namespace == "" or (namespace != "staging" and group != f"team-{owner}")
+        made[body] = resource == "secrets" and is_foreign and group != "platform"
+    return made
+
+
+def start_keelgate(bench: Bench, stack: ExitStack, name: str, policy: str) -> Contender:
+    port = free_port()
+    (bench.folder / f"policy-{port}.yaml").write_text(policy)
+    (bench.folder / f"{port}.yaml").write_text(Template((DATA / "keelgate.yaml").read_text()).substitute(port=port))
+    server = stack.enter_context(bench.serve(port, bench.keelgate, "serve", "--config", f"{port}.yaml"))
+    return Contender(name, server, "/authorize/guardrails")
+
+
+def start_nginx(bench: Bench, stack: ExitStack) -> Contender:
+    port = free_port()
+    (bench.folder / "nginx.conf").write_text(Template((DATA / "nginx.conf").read_text()).substitute(port=port))
+    command = (bench.tools / "sbin/nginx", "-p", bench.folder, "-e", "stderr", "-c", "nginx.conf")
+    return Contender("nginx, fixed reply", stack.enter_context(bench.serve(port, *command)), "/")
+
+
+def start_opa(bench: Bench, stack: ExitStack) -> Contender:
     port = free_port()
     flags = f"run --server --skip-version-check --log-level=error --addr={LOOPBACK}:{port}"
     tls = ("--tls-cert-file=tls.crt", "--tls-private-key-file=tls.key")
-    opa = stack.enter_context(
-        bench.serve(port, bench.tools / "bin/opa", *flags.split(), *tls, DATA / "guardrails.rego")
-    )
-    return [
-        Contender("Keelgate", keelgate, "/authorize/guardrails"),
-        Contender("OPA", opa, "/v0/data/guardrails/review"),
-        Contender("nginx", nginx, "/"),
-    ]
+    server = bench.serve(port, bench.tools / "bin/opa", *flags.split(), *tls, DATA / "guardrails.rego")
+    return Contender("OPA", stack.enter_context(server), "/v0/data/guardrails/review")
 
 
-def verify(bench: Bench, contender: Contender, expected: dict[str, bool]) -> None:
+def verify(bench: Bench, contender: Contender, expected: Reviews) -> None:
     tls = ssl.create_default_context(cafile=bench.folder / "tls.crt")
     with closing(HTTPSConnection(LOOPBACK, contender.server.port, context=tls, timeout=30)) as connection:
         for body, denied in expected.items():
@@ -113,23 +163,36 @@ def make_certificate(bench: Bench) -> None:
 
 
 def run(bench: Bench) -> list[Row]:
-    expected = reviews()
-    (bench.folder / "reviews.jsonl").write_text("\n".join(expected))
     make_certificate(bench)
+    policy = (DATA / "guardrails.yaml").read_text()
     with ExitStack() as stack:
-        ours, opa, nginx = contenders = start(bench, stack)
-        verify(bench, ours, expected)
-        verify(bench, opa, expected)
-        verify(bench, nginx, dict.fromkeys(expected, False))
+        ours = start_keelgate(bench, stack, "unsealed", policy)
+        sealed = start_keelgate(bench, stack, "sealed", f"{policy}  seal: Strict\n")
+        few = start_keelgate(bench, stack, f"{FEW_TEAMS} rules", team_policy(FEW_TEAMS))
+        many = start_keelgate(bench, stack, f"{MANY_TEAMS:,} rules", team_policy(MANY_TEAMS))
+        opa, nginx = start_opa(bench, stack), start_nginx(bench, stack)
+        loads = [
+            (nginx, dict.fromkeys(reviews(), False)),
+            (ours, reviews()),
+            (sealed, reviews(is_sealed=True)),
+            (opa, reviews()),
+            (few, team_reviews(FEW_TEAMS)),
+            (many, team_reviews(MANY_TEAMS)),
+        ]
+        for contender, expected in loads:
+            verify(bench, contender, expected)
         # In turns, so that a busy spell on the machine falls on all of them.
-        for contender in contenders * bench.rounds:
+        for contender, expected in loads * bench.rounds:
+            (bench.folder / "reviews.jsonl").write_text("\n".join(expected))
             measure(bench, contender, f"--script={DATA / 'reviews.lua'}")
         our_memory, opa_memory = ours.server.peak_mebibytes(), opa.server.peak_mebibytes()
 
-    cpu, p99 = median(ours.cpu_microseconds), median(ours.p99_microseconds)
+    per_decision = "webhook: CPU per decision"
     return [
-        Row("webhook: CPU per decision", cpu, "µs", ("OPA", median(opa.cpu_microseconds)), "ratio at most 0.2"),
-        Row("webhook: CPU per decision", cpu, "µs", ("nginx, fixed reply", median(nginx.cpu_microseconds)), "aim 1.3"),
-        Row(f"webhook: p99, {CONNECTIONS} busy connections", p99, "µs", ("OPA", median(opa.p99_microseconds))),
+        Row(per_decision, ours.cpu[1], "µs", opa.cpu, "ratio at most 0.2"),
+        Row(per_decision, ours.cpu[1], "µs", nginx.cpu, "ratio at most 1.3, aim 1.1"),
+        Row(f"{per_decision}, {many.name}", many.cpu[1], "µs", few.cpu, "ratio at most 1.5, aim 1"),
+        Row(f"{per_decision}, sealed rule", sealed.cpu[1], "µs", ours.cpu, "ratio at most 1.2"),
+        Row(f"webhook: p99, {CONNECTIONS} busy connections", ours.p99[1], "µs", opa.p99),
         Row("webhook: peak RSS", our_memory, "MiB", ("OPA", opa_memory), "under 30 MiB"),
     ]

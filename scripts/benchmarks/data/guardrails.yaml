@@ -1,4 +1,4 @@
-# guardrails.rego is the same rule for OPA.
+# guardrails.rego is the same rule for OPA. webhook.py seals the rule by adding a line at the end.
 apiVersion: keelgate/v1
 kind: Policy
 metadata: {name: guardrails}

@@ -1,7 +1,7 @@
 apiVersion: keelgate/v1
 kind: Config
 authorization:
-  policyFiles: [guardrails.yaml]
+  policyFiles: [policy-$port.yaml]
 webhook:
   listen: 127.0.0.1:$port
   tls: {certFile: tls.crt, keyFile: tls.key}

@@ -5,4 +5,4 @@ authorization: {policyFiles: [guardrails.yaml]}
 gateway:
   listen: 127.0.0.1:$port
   tls: {certFile: tls.crt, keyFile: tls.key}
-  upstream: {kubeconfigFile: upstream.kubeconfig}
+  upstream: {kubeconfigFile: $port.kubeconfig}

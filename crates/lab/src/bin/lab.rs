@@ -9,7 +9,7 @@ use keelgate_lab::generate::{RbacState, list};
 use keelgate_lab::{ADMIN, Cluster, Moto, Scratch, builtins};
 
 const USAGE: &str = "usage: lab builtins FOLDER | lab make-cluster FOLDER BINDINGS REQUESTS SEED | lab irsa-servers \
-    | lab review-server BINDINGS REQUESTS SEED";
+    | lab api-server | lab review-server BINDINGS REQUESTS SEED";
 
 fn main() -> Result<(), Box<dyn Error>> {
     let arguments: Vec<_> = std::env::args().skip(1).collect();
@@ -21,9 +21,18 @@ fn main() -> Result<(), Box<dyn Error>> {
         ["review-server", bindings, requests, seed] => {
             run_review_server(RbacState::new(seed.parse()?, bindings.parse()?), requests.parse()?)
         }
+        ["api-server"] => run_api_server(),
         ["irsa-servers"] => run_irsa_servers(),
         _ => Err(USAGE.into()),
     }
+}
+
+/// Prints the path of an administrator's kubeconfig, and runs kube-apiserver until stdin ends.
+fn run_api_server() -> Result<(), Box<dyn Error>> {
+    let (cluster, scratch) = (Cluster::builder().start(), Scratch::default());
+    println!("{}", cluster.kubeconfig(ADMIN).write(&scratch, "kubeconfig").display());
+    std::io::read_to_string(std::io::stdin())?;
+    Ok(())
 }
 
 /// Prints moto's URL and a kubeconfig's path, a line each, and runs both servers until stdin ends.
