@@ -104,6 +104,15 @@ find_side() {
   [[ $(realpath "$side")/ == "$(realpath "$1")"/* ]] || fail "the input 'path' leads out of the repository"
 }
 
+# macOS and Windows keep one file for names that differ only in case or in how an accent is encoded. The other is unread.
+check_names() {
+  [[ $(git -C "$1" config --bool core.ignorecase) == true ]] || return 0
+  local clashes
+  clashes=$(git -C "$1" ls-files | LC_ALL=C tr '[:upper:]' '[:lower:]' | LC_ALL=C sort | uniq -d
+    git -C "$1" -c core.quotePath=true ls-files --modified | grep '^"')
+  [[ -z $clashes ]] || fail "this system cannot hold each of the files with these names, so review on Linux: $clashes"
+}
+
 # Appends each line of an input to `options`, after a prefix.
 add_options() {
   local line
@@ -150,6 +159,8 @@ review() {
   find_base
   base=$found
   git -c core.hooksPath=/dev/null worktree add --quiet --detach "$work/base" "$base" || fail "cannot check the base out"
+  check_names .
+  check_names "$work/base"
   note "Compared with $base."
   find_side "$work/base"
   before=$side

@@ -202,7 +202,7 @@ impl Session {
         // More than is needed, since a needless miss costs a call and a wrong hit is somebody else's identity.
         let environment: BTreeMap<_, _> = std::env::vars_os()
             .filter_map(|(name, value)| Some((name.into_string().ok()?, value.into_encoded_bytes())))
-            .filter(|(name, _)| name.starts_with("AWS_") && !name.ends_with("_REGION"))
+            .filter(|(name, _)| name.to_ascii_uppercase().starts_with("AWS_") && !name.ends_with("_REGION"))
             .collect();
         let web_identity = self.plan.source.token_file().and_then(|path| std::fs::read(path).ok());
         let source = (self.plan.source.to_string(), &self.profiles.texts, environment, web_identity, machine_key);

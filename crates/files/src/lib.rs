@@ -13,8 +13,9 @@ use std::path::{Path, PathBuf};
 
 pub use parallel::in_parallel;
 pub use records::{Record, Records, list_logs};
+pub use system::Readers;
 use walkdir::WalkDir;
-pub use write::{NewFile, Readers, create_all, replace};
+pub use write::{NewFile, create_all, replace};
 
 /// The most that one input may hold.
 pub const MAX_FILE_BYTES: u64 = 256 << 20;
@@ -57,6 +58,9 @@ pub enum FileError {
         /// What is wrong with the pattern.
         source: ignore::Error,
     },
+    /// A checkout without links has a file in place of one.
+    #[error("{0} seems to be a link that git wrote as a text file: check out with core.symlinks=true, or --exclude it")]
+    LinkAsText(String),
     /// It is past [`MAX_FILE_BYTES`].
     #[error("{0} is larger than the limit of {limit} MiB for one file", limit = MAX_FILE_BYTES >> 20)]
     TooLarge(String),

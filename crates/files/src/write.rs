@@ -6,16 +6,8 @@ use std::path::{Path, PathBuf};
 
 use tempfile::NamedTempFile;
 
-use crate::{FileError, system};
-
-/// Who may read a file.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Readers {
-    /// Its owner alone.
-    Owner,
-    /// Whoever may read any new file there.
-    Anyone,
-}
+use crate::FileError;
+use crate::system::{self, Readers};
 
 /// One file to create.
 #[derive(Debug)]

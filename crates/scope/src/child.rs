@@ -60,6 +60,7 @@ fn supervise(
     notify: &dyn Fn(Notice),
 ) -> Result<u8, ScopeError> {
     let place = open.folder.place.clone();
+    let job = system::Job::enter().map_err(ScopeError::System)?;
     let (mut signals, mut child, target) = {
         let _inside = runtime.enter();
         let signals = Signals::catch().map_err(ScopeError::System)?;
@@ -92,7 +93,10 @@ fn supervise(
     let closed = open.close(!ended.as_ref().is_ok_and(ExitStatus::success), notify);
     let is_interrupted = ended.as_ref().is_ok_and(|status| signal_code(*status) == Some(system::INTERRUPTED.into()));
     let code = match ended {
-        Ok(status) => code_of(status),
+        Ok(status) => {
+            job.release();
+            code_of(status)
+        }
         Err((end, mut family)) => {
             let grace = if end == End::Stopped { warning } else { Duration::ZERO };
             let status = runtime.block_on(async {

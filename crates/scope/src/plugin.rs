@@ -32,10 +32,16 @@ fn restored(typed: Vec<OsString>, received: &[OsString]) -> Result<Vec<OsString>
     }
     // Where the system leaves out empty words, nothing says where they stood among the flags that Helm took.
     let filled: Vec<OsString> = received.iter().filter(|word| !word.is_empty()).cloned().collect();
-    if holds(&filled) && typed != filled { Err(ScopeError::CommandUnseen) } else { Ok(received.to_vec()) }
+    // On Windows the shell in between may have expanded a word, so any difference could hide such a flag.
+    if cfg!(windows) || (holds(&filled) && typed != filled) {
+        Err(ScopeError::CommandUnseen)
+    } else {
+        Ok(received.to_vec())
+    }
 }
 
 #[cfg(test)]
+#[cfg(unix)]
 mod tests {
     use super::*;
 

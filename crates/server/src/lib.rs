@@ -36,7 +36,6 @@ pub use gateway::scope;
 pub use keelgate_oidc::Configuration as AuthenticationConfiguration;
 pub use login::aws_iam;
 pub use reload::LoadError;
-pub use serve::serve;
-pub use system::check_supported;
+pub use serve::{check_supported, serve};
 pub use telemetry::log;
 pub use webhook::compat;

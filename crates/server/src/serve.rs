@@ -46,6 +46,11 @@ impl Loader for TlsLoader {
     }
 }
 
+/// Refuses a system on which no server runs.
+pub fn check_supported() -> Result<(), ServeError> {
+    if system::CAN_SERVE { Ok(()) } else { Err(ServeError::Unsupported) }
+}
+
 /// Serves until SIGTERM or SIGINT, and then finishes the requests in flight. SIGHUP reloads at once.
 pub async fn serve(config: Config) -> Result<(), ServeError> {
     let mut signals = Signals::catch()?;

@@ -7,6 +7,7 @@ use std::sync::{Arc, Mutex, PoisonError};
 use ignore::gitignore::{Gitignore, GitignoreBuilder};
 
 use super::git;
+use crate::system::with_slashes;
 use crate::{FileError, read_text};
 
 /// The file whose patterns hold for its own folder and all below it.
@@ -26,6 +27,8 @@ impl Exclusions {
     pub(super) fn new(path: &Path, counterpart: Option<&Path>, patterns: &[String]) -> Result<Self, FileError> {
         let mut builder = GitignoreBuilder::new("");
         for pattern in patterns {
+            // On Windows a backslash parts folders, where gitignore would take it for an escape.
+            let pattern = with_slashes(Path::new(pattern));
             builder.add_line(None, pattern.trim_start_matches("./")).map_err(FileError::Pattern)?;
         }
         let sides = [path].into_iter().chain(counterpart.filter(|it| it.is_dir())).map(IgnoreFiles::new).collect();
@@ -82,6 +85,8 @@ impl IgnoreFiles {
         // As in git, it is not read through a link, which could lead anywhere.
         let load = || {
             let file = Some(folder.join(IGNORE_FILE)).filter(|it| it.is_file() && !it.is_symlink())?;
+            // macOS and Windows would also open it under another case, which Linux and a review's guard do not see.
+            folder.read_dir().ok()?.flatten().find(|entry| entry.file_name() == IGNORE_FILE)?;
             let failed = |error| *self.error.lock().unwrap_or_else(PoisonError::into_inner) = Some(error);
             parse(folder, &file).map_err(failed).ok().map(Arc::new)
         };

@@ -1,4 +1,4 @@
-//! The little that is needed of git: where a checkout starts, and which repository it is of.
+//! The little that is needed of git: where a checkout starts, which repository it is of, and whether it has links.
 
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -10,6 +10,31 @@ pub(super) fn top(folder: &Path) -> Option<PathBuf> {
 
 /// The URLs of a checkout's remotes, each as [`identity`] gives it.
 pub(super) fn remotes(top: &Path) -> Vec<String> {
+    // A clone of a local folder does not say where the repository is published.
+    settings(top, "url")
+        .iter()
+        .filter(|url| url.contains(':') && !url.starts_with("file:"))
+        .map(|it| identity(it))
+        .collect()
+}
+
+/// Whether git may have written each link of a checkout as a file that holds the link's target.
+pub(super) fn lacks_links(top: &Path) -> bool {
+    cfg!(windows) || settings(top, "symlinks").iter().any(|value| value == "false")
+}
+
+/// Whether a file is what such a checkout makes of a link: nothing but a relative path that leads somewhere.
+pub(super) fn is_link_as_text(path: &Path) -> bool {
+    const MAX_TARGET_BYTES: u64 = 1024;
+    let is_small = path.metadata().is_ok_and(|it| it.is_file() && (1..=MAX_TARGET_BYTES).contains(&it.len()));
+    let target = is_small.then(|| fs::read_to_string(path).ok()).flatten();
+    // Windows would drop a space at a name's end, and would ask a host about a path that starts with two slashes.
+    let is_path = |text: &String| text.trim() == text && !text.contains([':', '\n']) && !Path::new(text).has_root();
+    target.filter(is_path).is_some_and(|target| path.with_file_name(target).exists())
+}
+
+/// Each value of a key in the checkout's own settings, in whichever section.
+fn settings(top: &Path, key: &str) -> Vec<String> {
     let mut folder = top.join(".git");
     // In a linked work tree `.git` is a file that leads to the real folder, whose `commondir` leads to the settings.
     if let Some(linked) = fs::read_to_string(&folder).ok().as_deref().and_then(|it| it.strip_prefix("gitdir:")) {
@@ -19,9 +44,8 @@ pub(super) fn remotes(top: &Path) -> Vec<String> {
         folder = folder.join(common.trim());
     }
     let settings = fs::read_to_string(folder.join("config")).unwrap_or_default();
-    let urls = settings.lines().filter_map(|line| line.split_once('=')).filter(|(key, _)| key.trim() == "url");
-    // A clone of a local folder does not say where the repository is published.
-    urls.map(|(_, url)| url.trim()).filter(|url| url.contains(':') && !url.starts_with("file:")).map(identity).collect()
+    let entries = settings.lines().filter_map(|line| line.split_once('='));
+    entries.filter(|(name, _)| name.trim() == key).map(|(_, value)| value.trim().to_owned()).collect()
 }
 
 /// A repository's host and path, which are the same over HTTPS and SSH. A password in the URL stays behind.

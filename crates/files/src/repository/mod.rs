@@ -75,7 +75,9 @@ pub fn read(path: &Path, counterpart: Option<Counterpart<'_>>, options: Options<
         Some(text) => roots::Top::of_named(&name, text),
         None => roots::find(&workspace, path, counterpart.and_then(|it| it.earlier))?,
     };
-    Ok(follow::assemble(&workspace, name, top))
+    workspace.note_link_as_text(path);
+    let tree = follow::assemble(&workspace, name, top);
+    workspace.link_as_text.get().map_or(Ok(tree), |link| Err(FileError::LinkAsText(workspace.name(link).to_string())))
 }
 
 /// All that a stream holds. It lies in no folder, so whatever it refers to is unread.

@@ -52,6 +52,7 @@ pub(super) fn list(workspace: &Workspace<'_>, folder: &Path, is_left_out: impl F
         if is_folder && !is_wanted {
             walk.skip_current_dir();
         } else if is_wanted && entry.file_type().is_file() {
+            workspace.note_link_as_text(entry.path());
             listing.files.push(entry.into_path());
         }
     }

@@ -21,6 +21,9 @@ pub(super) struct Workspace<'a> {
     pub(super) folder: Option<PathBuf>,
     folder_name: PathBuf,
     checkout: Option<PathBuf>,
+    lacks_links: bool,
+    /// The first link that was met as a text file. What lies behind it was not read, so no answer can be given.
+    pub(super) link_as_text: OnceLock<PathBuf>,
     pub(super) exclusions: Exclusions,
     pub(super) options: Options<'a>,
     pub(super) programs: Programs,
@@ -34,8 +37,10 @@ impl<'a> Workspace<'a> {
         let folder_name = if path.is_dir() { path } else { path.parent().unwrap_or(path) }.to_owned();
         let folder = Path::new(".").join(&folder_name).canonicalize();
         let folder = folder.map_err(|source| FileError::Read { name: path.display().to_string(), source })?;
+        let checkout = git::top(&folder);
         Ok(Self {
-            checkout: git::top(&folder),
+            lacks_links: checkout.as_deref().is_some_and(git::lacks_links),
+            checkout,
             folder: Some(folder),
             folder_name,
             exclusions,
@@ -49,6 +54,8 @@ impl<'a> Workspace<'a> {
             folder,
             folder_name,
             checkout,
+            lacks_links: false,
+            link_as_text: OnceLock::new(),
             exclusions,
             programs: Programs::new(options),
             files: OnceLock::new(),
@@ -91,6 +98,7 @@ impl<'a> Workspace<'a> {
         if Path::new(written).has_root() {
             return Err("is no relative path".into());
         }
+        folder.join(written).ancestors().for_each(|part| self.note_link_as_text(part));
         let path = folder.join(written).canonicalize().map_err(|_| "is not there".to_owned())?;
         match &self.checkout {
             Some(top) if !path.starts_with(top) || path.starts_with(top.join(".git")) => {
@@ -98,6 +106,12 @@ impl<'a> Workspace<'a> {
             }
             _ if !path.is_dir() && !path.is_file() => Err("is no file or folder".into()),
             _ => Ok(path),
+        }
+    }
+
+    pub(super) fn note_link_as_text(&self, path: &Path) {
+        if self.lacks_links && git::is_link_as_text(path) {
+            self.link_as_text.get_or_init(|| path.to_owned());
         }
     }
 

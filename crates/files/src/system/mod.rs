@@ -17,6 +17,15 @@ pub use os::is_signal_ignored;
 pub use os::{NOWHERE, NULL_DEVICE, create_folders, is_own, temporary_folder};
 pub(crate) use os::{copy_permissions, create_file, rename};
 
+/// Who may read a file.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Readers {
+    /// Its owner alone.
+    Owner,
+    /// Whoever may read any new file there.
+    Anyone,
+}
+
 /// The folder that holds this user's caches.
 pub fn cache_home() -> Option<PathBuf> {
     let names = ["XDG_CACHE_HOME"].into_iter().chain(cfg!(windows).then_some("LOCALAPPDATA"));

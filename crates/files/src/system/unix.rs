@@ -8,7 +8,7 @@ use std::process::{Command, Stdio};
 
 use tempfile::{TempDir, TempPath};
 
-use crate::Readers;
+use super::Readers;
 
 /// A file that is always empty.
 pub const NULL_DEVICE: &str = "/dev/null";
@@ -16,7 +16,25 @@ pub const NULL_DEVICE: &str = "/dev/null";
 pub const NOWHERE: &str = "/dev/null/no-scope";
 
 pub(crate) fn create_file(path: &Path, readers: Readers) -> io::Result<File> {
-    File::options().write(true).create_new(true).mode(if readers == Readers::Owner { 0o600 } else { 0o666 }).open(path)
+    let is_private = readers == Readers::Owner;
+    let file = File::options().write(true).create_new(true).mode(if is_private { 0o600 } else { 0o666 }).open(path)?;
+    if is_private {
+        drop_access_list(path)?;
+    }
+    Ok(file)
+}
+
+/// On macOS an access list, which a file may inherit from its folder, gives rights whatever the mode says.
+#[cfg(target_os = "macos")]
+fn drop_access_list(path: &Path) -> io::Result<()> {
+    let has_list = exacl::getfacl(path, None).is_ok_and(|entries| !entries.is_empty());
+    if has_list { exacl::setfacl(&[path], &[], None) } else { Ok(()) }
+}
+
+/// On Linux the mode limits an access list too.
+#[cfg(not(target_os = "macos"))]
+fn drop_access_list(_: &Path) -> io::Result<()> {
+    Ok(())
 }
 
 pub(crate) fn copy_permissions(from: &Path, to: &mut File) -> io::Result<()> {
@@ -34,7 +52,8 @@ pub fn create_folders(path: &Path) -> io::Result<()> {
 
 /// A new private folder among the temporary files.
 pub fn temporary_folder(prefix: &str) -> io::Result<TempDir> {
-    tempfile::Builder::new().prefix(prefix).permissions(Permissions::from_mode(0o700)).tempdir()
+    let folder = tempfile::Builder::new().prefix(prefix).permissions(Permissions::from_mode(0o700)).tempdir()?;
+    drop_access_list(folder.path()).map(|()| folder)
 }
 
 /// Whether a file or folder belongs to the user who runs this process.
@@ -44,7 +63,7 @@ pub fn is_own(path: &Path) -> bool {
 
 pub(super) fn ensure_private(folder: &Path) -> io::Result<()> {
     match folder.metadata()?.mode() & 0o077 {
-        0 => Ok(()),
+        0 => drop_access_list(folder),
         _ => Err(io::Error::other("other users have access to it: run chmod 700 on it")),
     }
 }

@@ -15,7 +15,7 @@ use windows_permissions::wrappers::{
 };
 use windows_permissions::{LocalBox, SecurityDescriptor};
 
-use crate::Readers;
+use super::Readers;
 
 /// A file that is always empty.
 pub const NULL_DEVICE: &str = "NUL";

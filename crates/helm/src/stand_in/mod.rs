@@ -32,7 +32,7 @@ use hyper::body::Incoming;
 use hyper::server::conn::http1;
 use hyper_util::rt::TokioIo;
 use keelgate_access::rbac::Right;
-use keelgate_cluster::{Cluster, ClusterError};
+use keelgate_cluster::{Cluster, ClusterError, MAX_HEAD_BYTES};
 use keelgate_files::system::{NOWHERE, NULL_DEVICE};
 pub(crate) use objects::overlay;
 use percent_encoding::percent_decode_str;
@@ -98,7 +98,10 @@ impl<'a> StandIn<'a> {
     /// A Helm that reaches this stand-in and no cluster.
     pub(crate) fn helm(&self) -> io::Result<Command> {
         let mut helm = self.invocation.quiet_helm();
-        for (name, _) in std::env::vars_os().filter(|(name, _)| name.as_encoded_bytes().starts_with(b"HELM_KUBE")) {
+        // Windows ignores the case of a variable's name.
+        let is_about_cluster =
+            |name: &std::ffi::OsStr| name.to_ascii_uppercase().as_encoded_bytes().starts_with(b"HELM_KUBE");
+        for (name, _) in std::env::vars_os().filter(|(name, _)| is_about_cluster(name)) {
             helm.env_remove(name);
         }
         helm.env("HELM_KUBEAPISERVER", format!("http://{}/{}", self.listener.local_addr()?, self.secret));
@@ -114,11 +117,13 @@ impl<'a> StandIn<'a> {
     pub(crate) async fn serve_during<T>(self, run: impl Future<Output = T>) -> io::Result<(T, Traffic)> {
         let service = hyper::service::service_fn(|request| async { Ok::<_, Infallible>(self.respond(request).await) });
         let (mut run, mut connections) = (std::pin::pin!(run), FuturesUnordered::new());
+        let mut http = http1::Builder::new();
+        http.max_header_size(MAX_HEAD_BYTES);
         loop {
             tokio::select! {
                 outcome = &mut run => return Ok((outcome, self.traffic.take())),
                 accepted = self.listener.accept() => {
-                    connections.push(http1::Builder::new().serve_connection(TokioIo::new(accepted?.0), service));
+                    connections.push(http.serve_connection(TokioIo::new(accepted?.0), service));
                 }
                 Some(_) = connections.next() => {}
             }

@@ -174,6 +174,14 @@ fn each_event_is_compared_with_its_own_base() {
 }
 
 #[test]
+#[cfg(target_os = "linux")]
+fn names_that_a_checkout_cannot_tell_apart_are_an_error() {
+    let repository = Repository::adding("rbac/NONE.yaml", &grant("intern", "view"));
+    repository.check_out("merge", "--depth=2").sh("git -C checkout config core.ignorecase true");
+    repository.azure("PullRequest", &json!({})).assert(2, "review on Linux: rbac/none.yaml");
+}
+
+#[test]
 fn a_base_in_doubt_is_an_error() {
     let repository = Repository::adding("rbac/intern.yaml", &grant("intern", "view"));
     let (event, lenient) = (repository.pull_request(), json!({"fail-on-gain": "false", "fail-on-findings": "false"}));

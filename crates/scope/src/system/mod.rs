@@ -11,7 +11,7 @@ use std::ffi::OsString;
 use std::io;
 
 pub(crate) use os::{
-    CAN_DETACH, Signal, Signals, default_shell, end_as_interrupted, end_with_parent, fatal_signal, has_terminal,
+    CAN_DETACH, Job, Signal, Signals, default_shell, end_as_interrupted, end_with_parent, fatal_signal, has_terminal,
     is_in_foreground, is_in_group, lead_group, leave_session, own_program, signal_group, signal_process,
 };
 pub use os::{command, interrupt_self};
@@ -56,8 +56,11 @@ impl Processes {
     /// The program that started this one, with its command line.
     fn caller(&mut self) -> Option<&sysinfo::Process> {
         let mut id = self.read(own_id())?.parent()?;
+        let is_shell = |found: &sysinfo::Process| {
+            ["sh", "bash", "dash", "busybox"].contains(&keelgate_files::system::program_name(found.name()).as_str())
+        };
         // On Windows a script's `exec` leaves its shell behind, between the two.
-        while cfg!(windows) && keelgate_files::system::program_name(self.read(id)?.name()) == "sh" {
+        while cfg!(windows) && is_shell(self.read(id)?) {
             id = self.0.process(id)?.parent()?;
         }
         self.read(id)

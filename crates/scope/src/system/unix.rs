@@ -127,3 +127,14 @@ pub fn interrupt_self() -> u8 {
     let _ = process::kill_process(process::getpid(), Signal::INT);
     super::INTERRUPTED
 }
+
+/// Windows' way to hold a command's descendants together. Here their group and their parents do that.
+pub(crate) struct Job;
+
+impl Job {
+    pub(crate) fn enter() -> io::Result<Self> {
+        Ok(Self)
+    }
+
+    pub(crate) fn release(self) {}
+}

@@ -2,6 +2,7 @@
 
 use std::ffi::OsStr;
 use std::io;
+use std::mem::ManuallyDrop;
 use std::os::windows::process::CommandExt;
 use std::path::Path;
 use std::process::{Command, ExitStatus};
@@ -9,6 +10,7 @@ use std::process::{Command, ExitStatus};
 use keelgate_files::system::find_program;
 use sysinfo::Pid;
 use tokio::signal::windows::{CtrlBreak, CtrlC, ctrl_break, ctrl_c};
+use win32job::ExtendedLimitInfo;
 
 use super::Processes;
 
@@ -112,4 +114,22 @@ pub(crate) fn end_as_interrupted() {}
 /// Gives the shell's code for Ctrl-C.
 pub fn interrupt_self() -> u8 {
     super::INTERRUPTED
+}
+
+/// Holds this process and all that it starts from now on. Unless they are released, they end when this process does.
+///
+/// Following parents would not find them all, since Git's Bash leaves a dead parent behind at each `exec`.
+pub(crate) struct Job(ManuallyDrop<win32job::Job>);
+
+impl Job {
+    pub(crate) fn enter() -> io::Result<Self> {
+        let job = win32job::Job::create_with_limit_info(ExtendedLimitInfo::new().limit_kill_on_job_close())?;
+        job.assign_current_process()?;
+        // Closing it would end this process too.
+        Ok(Self(ManuallyDrop::new(job)))
+    }
+
+    pub(crate) fn release(self) {
+        let _ = self.0.set_extended_limit_info(&ExtendedLimitInfo::new());
+    }
 }

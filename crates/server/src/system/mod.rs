@@ -10,7 +10,8 @@ pub(crate) use os::{
     Signals, could_append, duplicate, inode_of, is_named_pipe, open_file_limit, open_log, raise_open_file_limit,
 };
 
-use crate::error::ServeError;
+/// Windows lacks the signals and inodes by which a server reloads safely.
+pub(crate) const CAN_SERVE: bool = cfg!(unix);
 
 /// Seconds and nanoseconds, by the file system's clock.
 pub(crate) type Time = (i64, i64);
@@ -33,11 +34,6 @@ pub(crate) enum Order {
     Stop,
     /// SIGHUP.
     Reload,
-}
-
-/// Refuses a system that lacks the signals and inodes by which a server reloads safely.
-pub fn check_supported() -> Result<(), ServeError> {
-    if cfg!(unix) { Ok(()) } else { Err(ServeError::Unsupported) }
 }
 
 /// By default the kernel queues megabytes for a client that does not read, and a container is charged for them. It

@@ -1,4 +1,4 @@
-//! Windows. What only a server needs fails here, and [`check_supported`](super::check_supported) says so first.
+//! Windows. What only a server needs fails here, and `check_supported` says so first.
 
 use std::fs::{File, Metadata};
 use std::io::{self, ErrorKind::Unsupported};

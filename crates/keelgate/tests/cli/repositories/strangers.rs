@@ -125,6 +125,23 @@ fn nothing_outside_the_checkout_is_opened() {
 }
 
 #[test]
+fn a_link_that_git_wrote_as_text_gives_no_answer() {
+    let desk = Desk::new();
+    desk.run("git init -q repo && git -C repo config core.symlinks false").success();
+    let files = [("lib/a.yaml", &*admin("devs")), ("plain/VERSION", "v1"), ("plain/a.yaml", &grant("v", "view", "a"))];
+    desk.write_all("repo", &files);
+    desk.expect(&format!("{IS_ADMIN} -f repo/plain"), 1, "no");
+    let links = [("folder/lib", "../lib"), ("file/a.yaml", "../lib/a.yaml"), ("shared", "lib")];
+    desk.write_all("repo", &links);
+    desk.0.write("repo/overlay/kustomization.yaml", "resources: [../shared/a.yaml]");
+    for path in ["folder", "file", "file/a.yaml", "overlay"] {
+        desk.expect(&format!("{IS_ADMIN} -f repo/{path}"), 2, "seems to be a link");
+    }
+    desk.0.write("repo/folder/a.yaml", grant("v", "view", "a"));
+    desk.expect(&format!("{IS_ADMIN} -f repo/folder --exclude lib"), 1, "no");
+}
+
+#[test]
 fn a_chart_that_does_not_end_is_stopped() {
     let desk = Desk::new();
     desk.write_chart("repo");
