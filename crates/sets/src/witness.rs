@@ -39,10 +39,12 @@ impl<'s> Texts<'s> {
             && self.switch.find(&self.pattern.example(), false).map(|case| &case.key) == self.class
     }
 
-    /// With `?` in the patterns the length counts too, so a few are tried.
+    /// A few are tried, since an avoided `*a*` matches the usual filling, and with `?` the length counts too.
     fn example(&self) -> String {
         let mut examples = [UNNAMED.to_owned(), String::new(), "~".into(), "~".repeat(99)].into_iter();
-        let fits = |text: &String| !self.avoided.iter().any(|avoided| avoided.matches(text));
+        // A shorter text may be a literal that has a case of its own.
+        let is_of_class = |text: &str| self.switch.find(text, false).map(|case| &case.key) == self.class;
+        let fits = |text: &String| is_of_class(text) && !self.avoided.iter().any(|avoided| avoided.matches(text));
         examples.find_map(|it| Some(self.pattern.filled(&it)).filter(fits)).unwrap_or_else(|| self.pattern.example())
     }
 }

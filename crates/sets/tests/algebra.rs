@@ -129,6 +129,15 @@ fn an_intersection_matches_what_both_patterns_do() {
 }
 
 #[test]
+fn a_witness_that_avoids_one_pattern_does_not_land_on_an_excluded_literal() {
+    let sets = Sets::new(usize::MAX);
+    let glob = |text| sets.matching(AXES[0], &Pattern::glob(text));
+    let set = sets.minus(glob("prod*"), sets.or(glob("*a*"), glob("prod")));
+    let text = sets.witness(set).unwrap().text(AXES[0]).to_owned();
+    assert!(text.starts_with("prod") && text != "prod" && !text.contains('a'), "{text}");
+}
+
+#[test]
 fn a_long_run_of_flags_is_settled_for_each_one() {
     let sets = Sets::new(usize::MAX);
     let flags: Vec<Flag> = (0..500).map(|it| sets.flag(Family::Fact, &it.to_string())).collect();
