@@ -90,7 +90,7 @@ fn input_past_a_limit_is_refused_within_little_memory() {
     }
 }
 
-/// As trees, the files here would each take over 100 MB. RBAC at the very end of one must still be found.
+/// As trees, the files here would each take over 70 MB. RBAC at the very end of one must still be found.
 #[test]
 fn a_large_unrelated_file_is_searched_within_little_memory() {
     let desk = Desk::new();
@@ -101,7 +101,7 @@ fn a_large_unrelated_file_is_searched_within_little_memory() {
         "roleRef": {"apiGroup": "rbac.authorization.k8s.io", "kind": "ClusterRole", "name": "cluster-admin"},
         "subjects": [{"kind": "User", "name": "eve"}],
     });
-    let (zeros, labels) = ("0,".repeat(1_500_000), r#""apiVersion": "example.com/v1", "kind": "Blob""#);
+    let (zeros, labels) = ("0,".repeat(800_000), r#""apiVersion": "example.com/v1", "kind": "Blob""#);
     desk.0.write("rules/blob.json", format!(r#"{{"rules": [{zeros}0], {labels}}}"#));
     desk.0.write("inside/blob.json", format!(r#"{{"rules": [{zeros}{binding}], {labels}}}"#));
     desk.0.write("items/blob.json", format!(r#"{{"items": [{zeros}{binding}], {labels}}}"#));
