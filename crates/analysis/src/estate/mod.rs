@@ -15,7 +15,7 @@ use std::sync::Arc;
 pub use deployment::{Deployment, Way};
 use jiff::Timestamp;
 use keelgate_access::policy::Time;
-use keelgate_access::{API_VERSION, Inputs, KubernetesVersion, Model};
+use keelgate_access::{API_VERSION, Inputs, KubernetesVersion, Model, SNAPSHOT_KIND};
 use keelgate_document::{Location, Object, Problem, Problems, Reader, Repeats, Unread};
 use keelgate_iam::mapping::Source;
 
@@ -41,7 +41,31 @@ pub struct Estate {
     pub(crate) objects: ClusterObjects,
 }
 
+/// What a snapshot among the inputs says of itself.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct SnapshotHeader {
+    /// Its file, or [`LIVE_CLUSTER`].
+    pub file: Arc<str>,
+    /// As it is written there.
+    pub taken_at: Option<String>,
+    /// The API server's.
+    pub server_version: Option<String>,
+}
+
+/// What stands for a file's name where a cluster is read directly.
+pub const LIVE_CLUSTER: &str = "<cluster>";
+
 impl Estate {
+    /// The snapshots that were read.
+    pub fn snapshots(&self) -> &[SnapshotHeader] {
+        &self.objects.snapshots
+    }
+
+    /// The cluster's ARN, if EKS has described it.
+    pub fn eks_cluster(&self) -> Option<&str> {
+        self.cloud.cluster.as_deref()
+    }
+
     /// Where the guards run: as `asked`, or else as the Configs among the inputs say.
     pub fn deployment(&self, asked: Option<Deployment>) -> Deployment {
         asked.unwrap_or(self.objects.deployment)
@@ -120,7 +144,7 @@ impl EstateInputs {
 
     /// Reads a snapshot that was just taken, and so has no lines to point at.
     pub fn add_live_cluster(&mut self, snapshot: &str) {
-        self.add(Reader::without_lines("<cluster>"), snapshot);
+        self.add(Reader::without_lines(LIVE_CLUSTER), snapshot);
     }
 
     fn add(&mut self, reader: Reader, text: &str) {
@@ -141,6 +165,11 @@ impl EstateInputs {
                 objects.deployment.gateway |= has("gateway");
                 let takes_iam = object.node.get("authentication").is_some_and(|it| it.get("awsIam").is_some());
                 objects.deployment.lacks_iam |= has("gateway") && !takes_iam;
+            }
+            (API_VERSION, SNAPSHOT_KIND) => {
+                let [taken_at, server_version] =
+                    ["takenAt", "serverVersion"].map(|key| Some(object.node.get(key)?.as_str()?.to_owned()));
+                objects.snapshots.push(SnapshotHeader { file: Arc::clone(reader.file()), taken_at, server_version });
             }
             _ => objects.read(object, reader, default_namespace, || describe(object, default_namespace)),
         }

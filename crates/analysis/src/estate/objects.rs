@@ -25,6 +25,7 @@ pub(crate) struct ClusterObjects {
     pub(crate) suppressions: Suppressions,
     /// What the Configs among the inputs run.
     pub(crate) deployment: Deployment,
+    pub(crate) snapshots: Vec<super::SnapshotHeader>,
 }
 
 #[derive(Debug, Clone)]

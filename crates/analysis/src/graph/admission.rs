@@ -21,6 +21,11 @@ pub(super) struct Confinement {
 }
 
 impl Confinement {
+    /// All that it consists of.
+    pub(super) fn sets(self) -> [Set; 3] {
+        [self.writes, self.secrets, self.changeable]
+    }
+
     /// Where a way is open to these rights. A way of several requests is left whole, since those that get at a Secret
     /// start by removing the policies.
     pub(super) fn places(&self, sets: &Sets, way: &Way, rights: Set) -> Set {

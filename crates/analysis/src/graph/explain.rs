@@ -33,6 +33,27 @@ pub(super) struct Told {
     requests: Vec<Action>,
 }
 
+impl Told {
+    /// The doubt of a step that the sets allow, and of which no example is found.
+    pub(super) const NO_EXAMPLE: &str = "no example of this step was found";
+
+    /// The steps, the first first.
+    pub(super) fn in_order(self) -> Vec<Rc<Step>> {
+        let mut path: Vec<Rc<Step>> = Vec::new();
+        // Two identities that work together may be reached by the same first steps.
+        for step in self.steps.into_iter().rev() {
+            path.extend((!path.iter().any(|it| Rc::ptr_eq(it, &step))).then_some(step));
+        }
+        path
+    }
+
+    /// Without whom the last step leads to.
+    pub(super) fn leading_nowhere(mut self) -> Self {
+        self.steps.first_mut().into_iter().filter(|it| it.to.is_some()).for_each(|it| Rc::make_mut(it).to = None);
+        self
+    }
+}
+
 /// Without a name that only stands for any.
 pub(crate) fn spelled(action: &Action) -> String {
     let mut action = action.clone();
@@ -55,11 +76,7 @@ impl Graph<'_> {
     pub(super) fn route(&self, source: &Source, path: &[EdgeId], end: &End) -> Route {
         let mut told = self.cached((Vec::new(), Some(*end)), || self.last_step(end));
         self.tell(path, Some(end).filter(|it| it.sort == Sort::Secrets), &mut told);
-        let mut path: Vec<Rc<Step>> = Vec::new();
-        // Two identities that work together may be reached by the same first steps.
-        for step in told.steps.into_iter().rev() {
-            path.extend((!path.iter().any(|it| Rc::ptr_eq(it, &step))).then_some(step));
-        }
+        let path = told.in_order();
         let is_by_default = || path.first().is_some_and(|step| step.via.iter().all(|it| it.is_default));
         let is_built_in = (source.party.is_of_kubernetes() && is_by_default()) || source.party.is_of_aws();
         let answer = Answer::all(path.iter().map(|step| step.answer()));
@@ -76,9 +93,8 @@ impl Graph<'_> {
     }
 
     /// Puts the steps of a path before those that are told. `end` is given if the path ends within a step.
-    fn tell(&self, path: &[EdgeId], mut end: Option<&End>, told: &mut Told) {
-        let is_free =
-            |id: &EdgeId| self.edges.get(*id).is_some_and(|it| matches!(it.how, How::Free(_) | How::Entry(_)));
+    pub(super) fn tell(&self, path: &[EdgeId], mut end: Option<&End>, told: &mut Told) {
+        let is_free = |id: &EdgeId| self.edges.get(*id).is_some_and(Edge::is_free);
         for ids in path.chunk_by(|_, later| is_free(later)).rev() {
             let edges: Vec<&Edge> = ids.iter().filter_map(|id| self.edges.get(*id)).collect();
             let (Some(id), Some(first)) = (ids.first(), edges.first()) else { continue };
@@ -99,11 +115,11 @@ impl Graph<'_> {
         }
     }
 
-    fn actor(&self, id: NodeId) -> Option<&Actor> {
+    pub(super) fn actor(&self, id: NodeId) -> Option<&Actor> {
         if let (Node::Actor(actor), _) = self.node(id)? { Some(actor) } else { None }
     }
 
-    fn party(&self, id: NodeId) -> Option<Party> {
+    pub(super) fn party(&self, id: NodeId) -> Option<Party> {
         match self.node(id)?.0 {
             Node::Actor(actor) => Some(actor.party.clone()),
             Node::Principal(id, _) => Some(self.aws.party(*id)),
@@ -132,8 +148,8 @@ impl Graph<'_> {
     }
 
     /// For a step that the sets allow, and of which no example is found. That makes it unknown, and never a no.
-    fn untold(&self, edges: &[&Edge]) -> Told {
-        let proof = Proof::default().doubting(["no example of this step was found".to_owned()]);
+    pub(super) fn untold(&self, edges: &[&Edge]) -> Told {
+        let proof = Proof::default().doubting([Told::NO_EXAMPLE.to_owned()]);
         self.told(
             StepKind::Request,
             [edges.first().map(|it| it.from), edges.last().map(|it| it.to)],
@@ -177,7 +193,7 @@ impl Graph<'_> {
         usual.chain([requests]).take_while(|_| requests != Set::EMPTY).find_map(|it| self.space.example(it))
     }
 
-    fn last_step(&self, End { node, sort, wanted }: &End) -> Told {
+    pub(super) fn last_step(&self, End { node, sort, wanted }: &End) -> Told {
         let told = match (sort, self.node(*node)) {
             (Sort::Requests, Some((Node::Actor(actor), _))) => self.example(actor, *wanted).map(|action| {
                 let requests = vec![action.clone()];
@@ -198,7 +214,7 @@ impl Graph<'_> {
         told.unwrap_or_else(|| self.untold(&[]))
     }
 
-    fn step(&self, id: EdgeId, edges: &[&Edge], end: Option<&End>) -> Option<Told> {
+    pub(super) fn step(&self, id: EdgeId, edges: &[&Edge], end: Option<&End>) -> Option<Told> {
         let (first, last) = (*edges.first()?, *edges.last()?);
         let doubts = edges.iter().filter_map(|edge| match &edge.how {
             How::Free(doubt) => doubt.as_deref(),
@@ -224,12 +240,8 @@ impl Graph<'_> {
                 let (action, proof) = self.login_step(*login, *is_chosen)?;
                 Some(self.told(StepKind::Login, ends, action, proof.doubting(doubts), Vec::new()))
             }
-            (How::Impersonate | How::Constrained, Node::Disguise(disguise) | Node::Masked(disguise, _)) => {
-                let (actor, is_plain) = (self.actor(first.from)?, matches!(first.how, How::Impersonate));
-                let requests = self.impersonations(actor, disguise, self.actor(last.to)?, is_plain);
-                let version = self.doubt_of_constrained(first.certainty).filter(|_| !is_plain);
-                let proof = self.prove(actor, &requests).doubting(doubts).doubting(version);
-                Some(self.told(StepKind::Impersonate, ends, listed(&requests), proof, requests))
+            (How::Impersonate | How::Constrained, _) => {
+                self.impersonation_step(first, self.actor(last.to)?, ends, doubts)
             }
             (How::Way(lead) | How::Pooled(lead), Node::Hub(_, places)) => {
                 let wanted = match edges.get(1).map(|edge| &edge.how) {
@@ -245,7 +257,22 @@ impl Graph<'_> {
         }
     }
 
-    fn way_step(
+    pub(super) fn impersonation_step(
+        &self,
+        edge: &Edge,
+        other: &Actor,
+        ends: [Option<NodeId>; 2],
+        doubts: Vec<String>,
+    ) -> Option<Told> {
+        let (Node::Disguise(disguise) | Node::Masked(disguise, _), _) = self.node(edge.to)? else { return None };
+        let (actor, is_plain) = (self.actor(edge.from)?, matches!(edge.how, How::Impersonate));
+        let requests = self.impersonations(actor, disguise, other, is_plain);
+        let version = self.doubt_of_constrained(edge.certainty).filter(|_| !is_plain);
+        let proof = self.prove(actor, &requests).doubting(doubts).doubting(version);
+        Some(self.told(StepKind::Impersonate, ends, listed(&requests), proof, requests))
+    }
+
+    pub(super) fn way_step(
         &self,
         id: EdgeId,
         edge: &Edge,

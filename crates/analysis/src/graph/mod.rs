@@ -17,6 +17,7 @@ mod constrained;
 mod coverage;
 mod disguise;
 mod explain;
+pub mod export;
 mod gifts;
 mod growth;
 mod node;

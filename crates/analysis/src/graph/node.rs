@@ -197,6 +197,11 @@ impl Onward {
 }
 
 impl Edge {
+    /// Whether it is part of the step before it.
+    pub(super) fn is_free(&self) -> bool {
+        matches!(self.how, How::Free(_) | How::Entry(_))
+    }
+
     /// A step costs a thousand. The rest only breaks ties, in favour of the path that is easiest to follow.
     pub(super) fn cost(&self) -> usize {
         match &self.how {

@@ -122,7 +122,7 @@ impl Graph<'_> {
     }
 
     /// `all` is the whole of which this is a part.
-    fn rows(&self, sort: Sort, part: Set, all: Set) -> Vec<Row> {
+    pub(super) fn rows(&self, sort: Sort, part: Set, all: Set) -> Vec<Row> {
         let (sets, mut rows) = (self.sets, Vec::new());
         let pairs = |set, first, second| {
             let cover = sets.cover(set);

@@ -2,14 +2,15 @@
 
 use std::fmt;
 
+use keelgate_access::Identity;
 use keelgate_access::rbac::{ObjectName, Subject};
 use keelgate_iam::policy::ANONYMOUS;
 use keelgate_iam::{Arn, ArnError};
-use keelgate_sets::Set;
+use keelgate_sets::{Set, UNNAMED};
 
 use super::aws::{is_outsider, is_saml};
 use crate::Estate;
-use crate::space::{Attribute, user_subject};
+use crate::space::{Attribute, Caller, Known, user_subject};
 
 /// A Kubernetes subject, or something in IAM.
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -62,6 +63,17 @@ impl Source {
             is_whole: !groups.is_empty(),
             ..party.into()
         }
+    }
+
+    /// Who `can-i` takes it for, given its names with `--as`, `--as-group` and `--as-user-extra`. None in IAM.
+    pub fn identity(&self) -> Option<Identity> {
+        matches!(self.party, Party::Subject(_)).then_some(())?;
+        let attributes = Vec::from_iter(self.attributes());
+        let of_kind = |kind| attributes.iter().filter(move |it| it.kind() == kind).map(|it| it.name().to_owned());
+        let user = of_kind("User").next().unwrap_or_else(|| UNNAMED.into());
+        let identity = Identity::impersonated(user, of_kind("Group").collect());
+        let extras: Vec<Attribute> = attributes.iter().filter(|it| it.kind() == "Extra").cloned().collect();
+        Some(Caller { identity, known: Known::ALL, is_gated: false }.with(&extras).identity)
     }
 
     /// The same whichever of its names it is named after.

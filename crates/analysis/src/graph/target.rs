@@ -237,6 +237,11 @@ impl Graph<'_> {
         }
     }
 
+    /// The namespaces that the inputs define or name.
+    pub fn namespaces(&self) -> impl Iterator<Item = &str> {
+        self.accounts.namespaces()
+    }
+
     /// The targets that the inputs name, for a report to list: cluster-admin, each namespace's Secrets and those that
     /// rules name, reading and writing each part of S3 that a policy names, and each role.
     pub fn named_targets(&self) -> Vec<Target> {

@@ -27,6 +27,18 @@ pub struct Fix {
 }
 
 impl Fix {
+    /// Takes out of `closes` whoever keeps a route in the graph of another alternative.
+    pub fn confirm(&mut self, graph: &Graph<'_>, scope: &Scope<'_>, target: &Target) {
+        let closed: BTreeSet<&Party> = self.closes.iter().collect();
+        let sources: Vec<Source> = graph.sources().filter(|it| closed.contains(&it.party)).cloned().collect();
+        if !sources.is_empty() {
+            let removed = self.remove.iter().filter_map(|it| it.origin.clone()).collect();
+            let left = routes_without(graph, scope, target, removed, sources);
+            let remaining: BTreeSet<Party> = left.into_iter().map(|it| it.source).collect();
+            self.closes.retain(|it| !remaining.contains(it) && !graph.space.is_exhausted());
+        }
+    }
+
     /// Whether both remove the very same grants.
     pub fn removes_the_same(&self, other: &Self) -> bool {
         self.remove

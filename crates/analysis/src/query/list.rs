@@ -7,6 +7,7 @@ use keelgate_sets::{Answer, Certainty, Set};
 
 use super::who_can::{Via, means};
 use crate::Login;
+use crate::estate::gather::Estates;
 use crate::space::{Caller, Known, NAMESPACE, Requests, Side};
 
 /// Some requests that a caller may make, or perhaps may.
@@ -22,6 +23,19 @@ pub struct Right<'m> {
     pub via: Vec<Via<'m>>,
     /// What an unknown hangs on.
     pub doubts: Vec<String>,
+}
+
+impl Right<'_> {
+    /// One list from that of each alternative, in their order. A right on which they disagree is unknown.
+    pub fn join(estates: &Estates, lists: Vec<Vec<Self>>) -> Vec<Self> {
+        let settle = |(mut right, doubt): (Self, Option<String>)| {
+            right.answer = if doubt.is_some() { Answer::Unknown } else { right.answer };
+            right.doubts.extend(doubt);
+            right
+        };
+        let key = |right: &Self| (right.requests.clone(), right.except.clone());
+        estates.join(lists, key, |right| right.answer).into_iter().map(settle).collect()
+    }
 }
 
 /// Who asks.

@@ -3,6 +3,7 @@
 pub mod access_test;
 pub mod diff;
 pub mod fix;
+pub mod holders;
 pub mod isolation;
 pub mod list;
 pub mod who_can;

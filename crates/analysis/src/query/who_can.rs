@@ -12,9 +12,10 @@ use keelgate_access::{Action, Decision, Identity, NODE_PREFIX, Trace, groups};
 use keelgate_document::Location;
 use keelgate_sets::{Answer, Set, UNNAMED};
 
+use super::holders::Holders;
 use crate::estate::cloud::AccessPolicy;
 use crate::estate::gather::Estates;
-use crate::graph::{AwsIndex, Party, Scope, Source};
+use crate::graph::{Party, Source};
 use crate::space::{Attribute, Caller, Side};
 
 /// Someone who may, perhaps may, or is denied.
@@ -94,11 +95,20 @@ impl Via<'_> {
     }
 }
 
+/// The subjects whose bindings may allow an action.
+type Bound<'m> = [(&'m Subject, &'m Binding)];
+
 /// Everyone who matters for the action.
 pub fn who_can<'m>(side: &'m Side<'m>, action: &Action) -> WhoCan<'m> {
-    let mut rows = subjects(side, action);
+    who_can_among(&Holders::new(side), action)
+}
+
+/// The same, for whoever asks about many actions.
+pub fn who_can_among<'m>(holders: &Holders<'m>, action: &Action) -> WhoCan<'m> {
+    let (side, bound) = (holders.side, holders.bound(action));
+    let mut rows = subjects_among(side, action, &bound);
     let mut combinations = kubelets(side, action);
-    for row in combined(side, action, &rows) {
+    for row in combined(side, action, &bound, &rows) {
         // An Allow is all that some of the party needs, so it is listed, as unknown for the party as a whole.
         if row.via.iter().any(|via| matches!(via, Via::Rule(..))) && !rows.iter().any(|it| it.party == row.party) {
             let reason = format!("{}, depending on who exactly asks", row.reason);
@@ -106,7 +116,7 @@ pub fn who_can<'m>(side: &'m Side<'m>, action: &Action) -> WhoCan<'m> {
         }
         combinations.push(row);
     }
-    rows.extend(logins(side, action));
+    rows.extend(logins(holders, action, &bound));
     for list in [&mut rows, &mut combinations] {
         list.sort_by(|a, b| (a.answer.display_order(), &a.party).cmp(&(b.answer.display_order(), &b.party)));
     }
@@ -115,8 +125,12 @@ pub fn who_can<'m>(side: &'m Side<'m>, action: &Action) -> WhoCan<'m> {
 
 /// The users, groups and accounts among those, in the order of their names.
 pub fn subjects<'m>(side: &'m Side<'m>, action: &Action) -> Vec<Row<'m>> {
+    subjects_among(side, action, &Holders::new(side).bound(action))
+}
+
+fn subjects_among<'m>(side: &'m Side<'m>, action: &Action, bindings: &Bound<'m>) -> Vec<Row<'m>> {
     let mut bound: BTreeMap<Subject, Vec<Via>> = BTreeMap::new();
-    for (subject, binding) in side.estate.model.rbac.bindings_that_may_allow(action) {
+    for &(subject, binding) in bindings {
         let via = bound.entry(subject.clone()).or_default();
         if !matches!(via.last(), Some(Via::Binding(last)) if last.id == binding.id) {
             via.push(Via::Binding(binding));
@@ -176,10 +190,10 @@ fn decide<'m>(
     Some(Row { party: source.party.clone(), only_with: source.only_with.clone(), answer, reason, via, differs: false })
 }
 
-fn combined<'m>(side: &'m Side<'m>, action: &Action, alone: &[Row<'m>]) -> Vec<Row<'m>> {
+fn combined<'m>(side: &'m Side<'m>, action: &Action, bound: &Bound<'m>, alone: &[Row<'m>]) -> Vec<Row<'m>> {
     let (point, mut seen, mut rows) = (side.space.of_action(action), BTreeSet::new(), Vec::new());
     let may_alone: BTreeSet<&Party> = alone.iter().filter(|it| it.answer == Answer::Yes).map(|it| &it.party).collect();
-    let bound = side.estate.model.rbac.bindings_that_may_allow(action).map(|(subject, _)| subject.clone());
+    let bound = bound.iter().map(|(subject, _)| (*subject).clone());
     for subject in bound.chain([Subject::Group(groups::AUTHENTICATED.into())]).collect::<BTreeSet<_>>() {
         let base = side.caller(&subject);
         for added in side.combinations(&subject, &base, side.space.choices_of(&subject), point).into_keys() {
@@ -216,15 +230,19 @@ fn kubelets<'m>(side: &'m Side<'m>, action: &Action) -> Vec<Row<'m>> {
         })
     };
     let any = of_node(UNNAMED);
-    let nodes: BTreeSet<&str> = side.estate.model.nodes.pods().map(|pod| pod.node.as_str()).collect();
+    // One kubelet has more than another only on objects that a request names or selects.
+    let is_narrow = matches!(action, Action::Resource(it) if !it.name.is_empty() || !it.field_selector.is_empty());
+    let pods = side.estate.model.nodes.pods().take_while(|_| is_narrow);
+    let nodes: BTreeSet<&str> = pods.map(|pod| pod.node.as_str()).collect();
     let is_news = |row: &Row| row.answer.is_closer_to_yes_than(any.as_ref().map_or(Answer::No, |it| it.answer));
     nodes.into_iter().filter_map(of_node).filter(is_news).chain(any.clone()).collect()
 }
 
 /// Each IAM principal as it logs in, with its user and all of its groups.
-fn logins<'m>(side: &'m Side<'m>, action: &Action) -> Vec<Row<'m>> {
-    let (index, mut rows) = (AwsIndex::new(side, &Scope::default()), BTreeMap::<Party, Row>::new());
-    for (party, login) in index.logins() {
+fn logins<'m>(holders: &Holders<'m>, action: &Action, bound: &Bound<'m>) -> Vec<Row<'m>> {
+    let (side, mut rows) = (holders.side, BTreeMap::<Party, Row>::new());
+    for (party, login) in holders.logins(bound.iter().map(|(subject, _)| *subject), action.namespace()) {
+        let party = party.clone();
         let caller = side.caller_of(login);
         let trace = side.trace(&caller, action);
         let by_eks = login.conclusion(action, &trace).filter(|_| !caller.is_gated);

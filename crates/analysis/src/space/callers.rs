@@ -52,7 +52,7 @@ impl Attribute {
     }
 
     /// The subject of all who have it.
-    pub(crate) fn subject(&self) -> Option<Subject> {
+    pub fn subject(&self) -> Option<Subject> {
         match self {
             Self::User(name) => Some(user_subject(name)),
             Self::Group(name) => Some(Subject::Group(name.clone())),

@@ -109,7 +109,7 @@ impl Outcomes {
                             let [denies, allows] =
                                 [(Family::Doubt, "deny"), (Family::Guess, "allow")].map(|(family, verb)| {
                                     let text = format!("remote webhook {:?} may {verb} it", entry.name);
-                                    space.open(family, &server(entry), || Doubt { text, is_about_caller: false })
+                                    space.open(family, &server(entry), || Doubt::new(text))
                                 });
                             all.allowing(sets, sets.minus(allows, denies), denies)
                         }

@@ -6,7 +6,8 @@
 use std::collections::BTreeSet;
 use std::rc::Rc;
 
-use keelgate_access::{Action, Condition, Conditions, REQUEST_VERBS, Request, SPECIAL_VERBS, UrlAction};
+use keelgate_access::rbac::Subject;
+use keelgate_access::{Action, Condition, Conditions, REQUEST_VERBS, Request, SPECIAL_VERBS, UrlAction, groups};
 use keelgate_cel::{Outline, Path, Program, Term, TextTest};
 use keelgate_sets::{Axis, Family, Pattern, Set, recurse};
 
@@ -195,8 +196,10 @@ impl<'s, 'e> Reading<'s, 'e> {
         let space = self.space;
         let is_open = space.passing(Test::ExtraIsOpen(key.into(), value.is_some()));
         let text = format!("{} reads the extra {key}, which differs from one token to the next", self.part);
-        let doubt =
-            space.open(Family::Doubt, &format!("extra {key:?} {value:?}"), || Doubt { text, is_about_caller: true });
+        let doubt = space.open(Family::Doubt, &format!("extra {key:?} {value:?}"), || Doubt {
+            is_about_caller: true,
+            ..Doubt::new(text)
+        });
         space.sets.choose(is_open, doubt, space.passing(Test::Extra(key.into(), value)))
     }
 
@@ -212,6 +215,7 @@ impl<'s, 'e> Reading<'s, 'e> {
             let doubt = || Doubt {
                 text: format!("it depends on a condition of {} that analysis cannot settle", self.part),
                 is_about_caller: needed != Known::default(),
+                is_of_condition: true,
             };
             let [fails, holds] =
                 ["fails", "holds"].map(|it| space.open(Family::Doubt, &format!("{it} {verb:?} {key}"), doubt));
@@ -281,7 +285,14 @@ impl Space<'_> {
             let (types, rbac) = (estate.model.chain.resources().all().iter(), &estate.model.rbac);
             let rules = rbac.roles().iter().flat_map(|role| &role.rules);
             match axis {
-                NAMESPACE => values.extend(estate.namespaces().map(str::to_owned)),
+                NAMESPACE => {
+                    let of_accounts = rbac.subjects().filter_map(|it| match it {
+                        Subject::ServiceAccount(id) => Some(id.namespace.as_str()),
+                        Subject::Group(name) => name.strip_prefix(groups::SERVICE_ACCOUNTS)?.strip_prefix(':'),
+                        Subject::User(_) => None,
+                    });
+                    values.extend(estate.namespaces().chain(of_accounts).chain(["default"]).map(str::to_owned));
+                }
                 GROUP => values.extend(types.map(|it| it.group.clone())),
                 VERB => values.extend(REQUEST_VERBS.into_iter().chain(SPECIAL_VERBS).map(str::to_owned)),
                 RESOURCE => values.extend(types.flat_map(|it| {

@@ -68,6 +68,8 @@ pub struct Space<'e> {
     is_real: bool,
     tests: RefCell<callers::Tests>,
     doubts: RefCell<HashMap<Flag, Doubt>>,
+    /// Many callers have the same role, and often in different namespaces.
+    exact_rows: RefCell<HashMap<Set, Vec<rows::ExactRow>>>,
 }
 
 /// What a flag leaves open.
@@ -76,6 +78,14 @@ pub(crate) struct Doubt {
     pub(crate) text: String,
     /// It hangs on who asks, so replaying a request as a stand-in does not settle it.
     pub(crate) is_about_caller: bool,
+    /// It stands for a condition, which replaying a request may settle.
+    is_of_condition: bool,
+}
+
+impl Doubt {
+    fn new(text: String) -> Self {
+        Self { text, is_about_caller: false, is_of_condition: false }
+    }
 }
 
 impl<'e> Space<'e> {
@@ -97,8 +107,18 @@ impl<'e> Space<'e> {
         let sets = Sets::new(BUDGET + BUDGET_PER_BINDING * bindings);
         let domain = sets.or(sets.is(FORM, OBJECTS), sets.and(sets.is(FORM, URL), sets.is(NAMESPACE, "")));
         let wildcards = sets.any([GROUP, RESOURCE, VERB].map(|axis| sets.is(axis, "*")));
-        let (is_real, tests, doubts) = Default::default();
-        Self { sets, estates: estates.into(), asked: asked.into(), domain, wildcards, is_real, tests, doubts }
+        let (is_real, tests, doubts, exact_rows) = Default::default();
+        Self {
+            sets,
+            estates: estates.into(),
+            asked: asked.into(),
+            domain,
+            wildcards,
+            is_real,
+            tests,
+            doubts,
+            exact_rows,
+        }
     }
 
     /// Whether the analysis has outgrown its budget. Every answer is unknown then: see [`EXHAUSTED`].
@@ -224,7 +244,12 @@ impl<'e> Space<'e> {
 
     /// The same for something that no condition holds, which the text names.
     pub(crate) fn open_on(&self, family: Family, text: &str) -> Set {
-        self.open(family, text, || Doubt { text: text.into(), is_about_caller: false })
+        self.open(family, text, || Doubt::new(text.into()))
+    }
+
+    /// Whether some of these requests hang on a condition that the sets leave open.
+    pub(crate) fn hangs_on_a_condition(&self, requests: Set) -> bool {
+        self.sets.depends_on(requests, Family::Doubt) && self.doubts(requests).iter().any(|it| it.is_of_condition)
     }
 
     /// What keeps some requests from being certain.

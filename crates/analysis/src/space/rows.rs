@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use keelgate_sets::{Pattern, Product, Set};
+use keelgate_sets::{Pattern, Product, Set, UNNAMED};
 
 use super::{FORM, GROUP, NAME, NAMESPACE, RESOURCE, Space, URL, VERB};
 
@@ -24,6 +24,9 @@ pub struct Requests {
     /// Some of what the patterns match is not meant.
     pub has_exceptions: bool,
 }
+
+/// Some requests, their exceptions, and what is left.
+pub(super) type ExactRow = (Requests, Vec<Requests>, Set);
 
 impl Requests {
     fn new(row: &Product, has_exceptions: bool) -> Self {
@@ -57,7 +60,24 @@ impl Space<'_> {
     }
 
     /// Rows that take in just the set, each with its exceptions and with what it then stands for.
-    pub(crate) fn exact_rows(&self, set: Set) -> Vec<(Requests, Vec<Requests>, Set)> {
+    pub(crate) fn exact_rows(&self, set: Set) -> Vec<ExactRow> {
+        let sets = &self.sets;
+        let known = |set| self.exact_rows.borrow_mut().entry(set).or_insert_with(|| self.find_exact_rows(set)).clone();
+        let namespace = match sets.literals(set, NAMESPACE).as_deref() {
+            Some([only]) if !only.is_empty() => only.to_string(),
+            _ => return known(set),
+        };
+        // The rows of one namespace are those of any other, but for its name.
+        let moved = |set, from: &str, to: &str| sets.and(sets.is(NAMESPACE, to), sets.fix(set, NAMESPACE, from));
+        let mut rows = known(moved(set, &namespace, UNNAMED));
+        for (requests, exceptions, own) in &mut rows {
+            exceptions.iter_mut().chain([requests]).for_each(|it| it.namespaces = vec![namespace.clone()]);
+            *own = moved(*own, UNNAMED, &namespace);
+        }
+        rows
+    }
+
+    fn find_exact_rows(&self, set: Set) -> Vec<ExactRow> {
         let sets = &self.sets;
         let (set, counted) = (sets.minus(set, self.wildcards), sets.minus(self.domain, self.wildcards));
         let (mut rows, mut left) = (Vec::new(), set);

@@ -3,7 +3,7 @@
 use fastrand::Rng;
 use serde_json::{Value, json};
 
-use crate::documents::{Documents, RBAC, binding, cluster_role};
+use super::documents::{Documents, RBAC, binding, cluster_role};
 
 pub(crate) const IAM: &str = "arn:aws:iam::111122223333";
 pub(crate) const NAMESPACES: [&str; 3] = ["a", "ab", "b"];

@@ -95,10 +95,16 @@ impl Surroundings {
             sets.possibly(effects(sets, &requester.permissions.policies, context, Effect::Allow)),
             singled_out(requester),
         );
+        // A report asks about every bucket, and an unread one gives nothing that the caller's own policies do not.
+        let starts = if asked.len() > 1 { starts_of_allows(requester.permissions) } else { vec![""] };
+        let is_near = |it: &&Resource| {
+            starts.iter().any(|start| start.starts_with(&it.arn) || it.arn.starts_with(start))
+                || it.arn.contains(['*', '?'])
+        };
         // What is known best comes last, and replaces what was said of the same requests before.
         for unread in named
             .iter()
-            .chain(asked)
+            .chain(asked.iter().filter(is_near))
             .filter(|it| has_policies || (it.arn == "*" && account_in(requester.arn).is_some()))
         {
             let region = sets.one_of(TARGET, unread.arns());

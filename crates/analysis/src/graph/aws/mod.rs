@@ -135,6 +135,12 @@ fn buckets_of(target: &Target) -> Option<Resource> {
     arn.split('/').next().filter(|it| it.contains(":s3:::") && it.contains(['*', '?'])).map(Resource::unread)
 }
 
+/// Many targets lie in one bucket.
+fn once_each(targets: &[Target], resource: fn(&Target) -> Option<Resource>) -> Vec<Resource> {
+    let mut seen = BTreeSet::new();
+    targets.iter().filter_map(resource).filter(|it| seen.insert(it.arn.clone())).collect()
+}
+
 fn linked(to: PrincipalId, session: Session, link: Link) -> Onward {
     Onward {
         to: Node::Principal(to, Rc::new(session)),
@@ -162,8 +168,7 @@ impl<'e> AwsIndex<'e> {
         let of_resources = rewrite::REWRITING.map(|(action, _)| action).into_iter().chain([outsiders::UPDATE_SAML]);
         let lists = [of_iam.chain(of_resources).collect(), [&eks::ENTERING[..], &eks::ASSOCIATING].concat()];
         let leading_on = lists.map(|all| if cloud.principals.is_empty() { Set::EMPTY } else { actions(all) });
-        let (asked, mentioned) =
-            (scope.targets.iter().filter_map(resource_of).collect(), session::Mentioned::new(cloud));
+        let (asked, mentioned) = (once_each(scope.targets, resource_of), session::Mentioned::new(cloud));
         let principals = cloud.principals.values().map(|it| without(it, &side.removed)).collect();
         let by_key = cloud.principals.keys().map(|arn| key(arn)).zip(0..).collect();
         let mut index = Self {
@@ -172,7 +177,7 @@ impl<'e> AwsIndex<'e> {
             first_made: 0,
             surroundings,
             asked,
-            asked_buckets: scope.targets.iter().filter_map(buckets_of).collect(),
+            asked_buckets: once_each(scope.targets, buckets_of),
             asked_sources: Vec::new(),
             mentioned,
             takeable,
