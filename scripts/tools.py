@@ -30,6 +30,8 @@ GROUPS: dict[str, list[str]] = {
     "sso": ["nodejs==22.21.1"],
     # conda-forge has no standard library for macOS that goes with Rust 1.95.
     "platforms": ["rust==1.96.0", "rust-src==1.96.0", "rust-std-aarch64-apple-darwin==1.96.0"],
+    # The linter and the type check of the report's scripts.
+    "page": ["nodejs==22.21.1"],
     "lint": ["shellcheck==0.11.0"],
     "audit": ["cargo-deny==0.19.0", "actionlint==1.7.12"],
     "bench": ["opa==1.17.0", "nginx==1.31.1", "wrk==4.2.0", "time==1.10", "kubernetes-client==1.34.3"],

@@ -10,7 +10,7 @@ import tempfile
 from collections.abc import Callable
 from pathlib import Path
 
-from benchmarks import analysis, gateway, irsa, rbac_scale, reach, repository, scale, scope, token, webhook
+from benchmarks import analysis, gateway, irsa, rbac_scale, reach, report, repository, scale, scope, token, webhook
 from benchmarks.harness import Bench, Row
 
 ROOT = Path(__file__).parents[2]
@@ -21,6 +21,7 @@ BENCHMARKS: dict[str, Callable[[Bench], list[Row]]] = {
     "scale": scale.run,
     "reach": reach.run,
     "analysis": analysis.run,
+    "report": report.run,
     "repository": repository.run,
     "token": token.run,
     "scope": scope.run,

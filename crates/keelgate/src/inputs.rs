@@ -87,6 +87,22 @@ impl InputArguments {
         self.files.is_empty() && self.authorization_config.is_none() && !self.live
     }
 
+    /// A phrase for each input, for people.
+    pub(crate) fn in_words(&self) -> Vec<String> {
+        let cluster = self.live.then(|| match self.cluster.choice().names() {
+            Some([cluster, context]) if cluster == context => format!("the cluster {cluster}"),
+            Some([cluster, context]) => format!("the cluster {cluster} (context {context})"),
+            None => "the cluster in which Keelgate ran".to_owned(),
+        });
+        let name = |path: &PathBuf| if is_stdin(path) { STDIN_NAME.to_owned() } else { path.display().to_string() };
+        cluster.into_iter().chain(self.files.iter().chain(&self.authorization_config).map(name)).collect()
+    }
+
+    /// The time that --at gives.
+    pub(crate) fn time(&self) -> Option<Timestamp> {
+        self.at
+    }
+
     /// The kubeconfig's context, unless files are named.
     pub(crate) fn cluster_alone(&self) -> Option<keelgate_cluster::ClusterChoice> {
         self.files.is_empty().then(|| self.cluster.choice())

@@ -18,8 +18,13 @@ const MAX_UNFOLDED: usize = 3;
 
 /// Such as `Group oncall, with group developers`.
 pub(crate) fn who(party: &Party, only_with: &[Attribute]) -> String {
+    format!("{party}{}", with(only_with))
+}
+
+/// Such as `, with group developers`, or nothing.
+pub(crate) fn with(only_with: &[Attribute]) -> String {
     let others: Vec<String> = only_with.iter().map(ToString::to_string).collect();
-    if others.is_empty() { party.to_string() } else { format!("{party}, with {}", others.join(" and ")) }
+    if others.is_empty() { String::new() } else { format!(", with {}", others.join(" and ")) }
 }
 
 /// The routes of many sources to one target. Unless `is_whole`, there is one entry for each cause, and one line for
@@ -85,17 +90,21 @@ fn write_new(out: &mut impl Write, heading: &str, route: &Route, shown: &mut Has
 
 /// Such as `create pods in namespace shop, to act as ServiceAccount shop/web`.
 pub(crate) fn sentence(step: &Step) -> String {
-    match (&step.to, step.kind) {
-        (Some(party), StepKind::HostAccess) => format!("{}, to take over a node and act as {party}", step.action),
-        (None, StepKind::HostAccess) => format!("{}, to take over a node that has it", step.action),
-        (None, StepKind::AdmissionWebhook) => format!("{}, to see it or have it mounted", step.action),
-        (Some(party), _) => format!("{}, to act as {party}", step.action),
-        (None, StepKind::CreateWorkload | StepKind::ChangeWorkload) => format!("{}, to mount it", step.action),
-        (None, StepKind::EphemeralContainer) => format!("{}, to put it in a container's environment", step.action),
-        (None, StepKind::Exec | StepKind::Attach | StepKind::NodeProxy) => {
-            format!("{}, to read it in a pod that uses it", step.action)
-        }
-        (None, _) => step.action.clone(),
+    let whom = step.to.as_ref().map(ToString::to_string).unwrap_or_default();
+    format!("{}{}{whom}", step.action, purpose(step.kind, step.to.is_some()))
+}
+
+/// What follows a step's action. If it leads on to someone, their name follows this.
+pub(crate) fn purpose(kind: StepKind, leads_on: bool) -> &'static str {
+    match (leads_on, kind) {
+        (true, StepKind::HostAccess) => ", to take over a node and act as ",
+        (true, _) => ", to act as ",
+        (false, StepKind::HostAccess) => ", to take over a node that has it",
+        (false, StepKind::AdmissionWebhook) => ", to see it or have it mounted",
+        (false, StepKind::CreateWorkload | StepKind::ChangeWorkload) => ", to mount it",
+        (false, StepKind::EphemeralContainer) => ", to put it in a container's environment",
+        (false, StepKind::Exec | StepKind::Attach | StepKind::NodeProxy) => ", to read it in a pod that uses it",
+        (false, _) => "",
     }
 }
 

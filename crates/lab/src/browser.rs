@@ -148,6 +148,16 @@ impl Browser {
         self.devtools("Emulation.setEmulatedMedia", &json!({"media": medium, "features": features}));
     }
 
+    /// Prints the page, to nowhere.
+    pub fn print(&self) {
+        self.devtools("Page.printToPDF", &json!({}));
+    }
+
+    /// Presses the Back button.
+    pub fn back(&self) {
+        self.call("/back", &json!({}));
+    }
+
     /// What reached the console since the last call: exceptions and violations of the page's policy too.
     pub fn console(&self) -> Vec<String> {
         self.log("browser")

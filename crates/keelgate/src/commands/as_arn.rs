@@ -92,9 +92,14 @@ impl Mapped<'_> {
     /// Why the real caller may have rights that this identity lacks.
     pub(crate) fn may_have_more(&self, model: &Model) -> Option<String> {
         let picks_node = self.identity.node_name().is_some_and(|node| node.contains(ANY_SESSION));
-        let is_open = picks_node
-            || model.rbac.subjects().any(|it| self.is_within_reach(it))
-            || rules(model).any(|it| self.names_sessions(it));
+        // Most subjects are accounts, and most logins can be ruled out for all of those at once.
+        let (start, of_accounts) =
+            (self.identity.user.split(ANY_SESSION).next().unwrap_or_default(), "system:serviceaccount:");
+        let may_be_account = start.starts_with(of_accounts) || of_accounts.starts_with(start);
+        let mut subjects =
+            model.rbac.subjects().filter(|it| may_be_account || !matches!(it, Subject::ServiceAccount(_)));
+        let is_open =
+            picks_node || subjects.any(|it| self.is_within_reach(it)) || rules(model).any(|it| self.names_sessions(it));
         self.other_way_in().or_else(|| (self.is_any_session && is_open).then(|| TURNS_ON_SESSION.into()))
     }
 

@@ -12,6 +12,7 @@ pub(crate) mod init;
 pub(crate) mod irsa;
 pub(crate) mod kubeconfig;
 pub(crate) mod lint;
+mod listing;
 pub(crate) mod reach;
 pub(crate) mod report;
 pub(crate) mod review;

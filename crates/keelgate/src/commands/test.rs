@@ -3,9 +3,10 @@
 use std::io::{self, BufWriter, Write};
 use std::path::PathBuf;
 
-use keelgate_analysis::estate::gather::Alternative;
+use keelgate_analysis::Deployment;
+use keelgate_analysis::estate::gather::{Alternative, Estates};
 use keelgate_analysis::query::access_test::{self, CaseResult, Found, TestRun};
-use keelgate_document::{Bearing, Unread, printable};
+use keelgate_document::{Bearing, Problems, Unread, printable};
 use keelgate_files::Readers;
 use serde_json::{Value, json};
 
@@ -49,14 +50,7 @@ pub(crate) fn run(arguments: &Arguments) -> Result<Exit, Error> {
         let fix = unread.map_or_else(|| "name its file or folder with -f".into(), Unread::sentence);
         return Err(Error::Usage(format!("the inputs hold no AccessTest: {}", printable(&fix))));
     }
-    let run_one = |it: &'static Alternative| {
-        let chain = &it.estate.model.chain;
-        let run =
-            access_test::run(&it.estate, kept([chain.guards(), chain.behind_guards()]), arguments.via.deployment());
-        // A case may name an authorizer that is in one of the folders that are left out.
-        if it.is_partial { Ok(run.unwrap_or_default()) } else { run }
-    };
-    let run = TestRun::join(estates, estates.all().map(run_one).collect::<Result<_, _>>()?);
+    let run = run_all(estates, arguments.via.deployment())?;
     output::warnings(&run.warnings);
     if let Some(path) = &arguments.junit {
         keelgate_files::replace(path, &junit::report(&run), Readers::Anyone)?;
@@ -69,6 +63,17 @@ pub(crate) fn run(arguments: &Arguments) -> Result<Exit, Error> {
     }
     out.flush()?;
     Ok(if run.results.iter().any(|result| result.failure.is_some()) { Exit::Negative } else { Exit::Clean })
+}
+
+/// Every case, in every alternative.
+pub(crate) fn run_all(estates: &'static Estates, deployment: Option<Deployment>) -> Result<TestRun<'static>, Problems> {
+    let run_one = |it: &'static Alternative| {
+        let chain = &it.estate.model.chain;
+        let run = access_test::run(&it.estate, kept([chain.guards(), chain.behind_guards()]), deployment);
+        // A case may name an authorizer that is in one of the folders that are left out.
+        if it.is_partial { Ok(run.unwrap_or_default()) } else { run }
+    };
+    Ok(TestRun::join(estates, estates.all().map(run_one).collect::<Result<_, _>>()?))
 }
 
 fn print(out: &mut impl Write, run: &TestRun<'_>) -> io::Result<()> {

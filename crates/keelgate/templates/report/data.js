@@ -1,59 +1,57 @@
-// The data, as src/commands/report writes it. Numbers named after a table are positions in that table.
-
-/**
- * @typedef {"yes" | "unknown" | "no"} Answer
- * @typedef {{kind: string, name: string}} Party
- * @typedef {{text: string, place?: string}} Citation
- * @typedef {{kind: string, from: number, text: string, via: number[], doubts?: string[]}} Step
- * @typedef {{source: number, answer: Answer, steps: number[], builtIn?: boolean}} Route
- * @typedef {{name: string, family: string, asked: boolean, yes: number, unknown: number,
- *   routes: Limited<Route>}} Target
- * @typedef {{answer: Answer, via: number[], reason?: string}} Cell
- * @typedef {{subject: number, cells: (number | null)[], builtIn?: boolean}} Row
- * @typedef {{title: string, verb: string, group: string, resource: string, subresource: string}} Column
- * @typedef {{name: string, rows: Limited<Row>}} Namespace
- * @typedef {{by: string, target: string, route: Route}} Intrusion
- * @typedef {{set: string, name: string, account: string, data: string[], answer: Answer,
- *   intrusions: Limited<Intrusion>}} Tenant
- * @typedef {{id: string, severity: string, message: string, fix: string, place: string}} Finding
- * @typedef {[field: string, patterns: string[]][]} Fields
- * @typedef {{name: string, effect: string, dryRun: boolean, matches: Fields, except: Fields | null, when: string[],
- *   reason: string, place: string, expiry?: string, hasExpired?: boolean}} Rule
- * @typedef {{name: string, kind: string, place: string | null, failurePolicy: string | null, timeout: string | null,
- *   conditions: string[], rules: Rule[]}} Entry
- */
-
-/**
- * @template T
- * @typedef {{items: T[], omitted: number}} Limited
- */
-
-/**
- * @typedef {object} ReportData
- * @property {string} version
- * @property {boolean} isCut
- * @property {{bindings: number, roles: number, policies: number, principals: number}} counts
- * @property {Limited<Target>} paths
- * @property {{columns: Column[], namespaced: number, cluster: Limited<Row>, namespaces: Limited<Namespace>}} matrix
- * @property {Limited<Tenant> & {reached: number, unknown: number}} tenants
- * @property {Limited<Finding> & {errors: number, warnings: number, suppressed: number}} findings
- * @property {{entries: Entry[], unused: string[]}} chain
- * @property {string[]} coverage
- * @property {Limited<string>} warnings
- * @property {Party[]} parties
- * @property {Citation[]} citations
- * @property {Step[]} steps
- * @property {Cell[]} cells
- */
+// The page's data, and looking things up in it.
 
 /** @type {ReportData} */
-const report = JSON.parse(document.getElementById("data")?.textContent ?? "");
+export const report = JSON.parse(document.getElementById("data")?.textContent ?? "");
+
+export const EVERYONE = "system:authenticated";
+export const CLUSTER_ADMIN = 0;
+
+/** @type {Map<string, Party>} */
+export const partiesByKey = new Map();
+
+/** @type {Party[]} */
+export const parties = report.parties.map(([kind, name, maker], id) => {
+  // Two names can look the same once their invisible characters are spelled out, and each needs a URL of its own.
+  let key = `${kind} ${name}`;
+  while (partiesByKey.has(key)) key += "\n";
+  const party = { id, kind, name, key, isOfKubernetes: maker === 1, isOfAws: maker === 2 };
+  partiesByKey.set(key, party);
+  return party;
+});
+
+/** The targets whose sources can be found. */
+export const targetsByName = new Map(report.targets.items.map((_, target) => [report.targetNames[target], target]));
 
 /** @param {Limited<unknown>} list */
-const totalOf = (list) => list.items.length + list.omitted;
+export const totalOf = (list) => list.items.length + list.omitted;
 
 /** @param {number} party */
-const partyText = (party) => `${report.parties[party].kind} ${report.parties[party].name}`;
+export const partyText = (party) => `${parties[party].kind} ${parties[party].name}`;
 
-/** @param {number[]} via */
-const viaText = (via) => via.map((at) => `${report.citations[at].text} ${report.citations[at].place ?? ""}`).join(" ");
+/** @type {(template: Template, fillings: string[]) => string} */
+export const filled = (template, fillings) =>
+  template.map((piece) => (typeof piece === "number" ? fillings[piece] : piece)).join("");
+
+/**
+ * Such as `rbac.yaml:12`, or nothing.
+ * @param {number} citation
+ */
+export function placeOf(citation) {
+  const [, file, line] = report.citations[citation];
+  return file === null ? "" : `${report.files[file]}${line ? `:${line}` : ""}`;
+}
+
+/** @param {number[]} citations */
+export const citationsText = (citations) =>
+  citations.map((at) => `${report.texts[report.citations[at][0]]} ${placeOf(at)}`).join(" ");
+
+/**
+ * The same function, which works out its result for each argument only once.
+ * @template K, V
+ * @param {(key: K) => V} compute
+ * @returns {(key: K) => V}
+ */
+export function remembered(compute) {
+  const known = new Map();
+  return (key) => (known.has(key) ? known : known.set(key, compute(key))).get(key);
+}

@@ -1,19 +1,14 @@
 // Building blocks. A string only ever becomes a text node or an attribute's value, and never markup.
 
-/**
- * @typedef {Node | string | false | null | undefined} Child
- * @typedef {Record<string, string | number>} Attributes
- */
-
-/** How many items of a long list are laid out at a time. */
-const PAGE = 25;
+/** Paper cannot be unfolded or paged through, so while this is set every list is laid out whole. */
+export const paper = { isPrinting: false };
 
 /**
  * @template {Element} E
  * @param {E} element
  * @param {...Child} children
  */
-function fill(element, ...children) {
+export function fill(element, ...children) {
   element.replaceChildren(...children.flatMap((child) => child || []));
   return element;
 }
@@ -29,105 +24,85 @@ function withAttributes(element, attributes) {
 }
 
 /** @type {(tag: string, attributes?: Attributes, ...children: Child[]) => HTMLElement} */
-const html = (tag, attributes = {}, ...children) =>
+export const html = (tag, attributes = {}, ...children) =>
   fill(withAttributes(document.createElement(tag), attributes), ...children);
 
 /** @type {(tag: string, attributes?: Attributes, ...children: Child[]) => SVGElement} */
-const svg = (tag, attributes = {}, ...children) =>
+export const svg = (tag, attributes = {}, ...children) =>
   fill(withAttributes(document.createElementNS("http://www.w3.org/2000/svg", tag), attributes), ...children);
 
 /** @param {string} id */
-const byId = (id) => /** @type {HTMLElement} */ (document.getElementById(id));
-
-/** @param {string} id */
-const controlById = (id) => /** @type {HTMLInputElement} */ (byId(id));
+export const byId = (id) => /** @type {HTMLElement} */ (document.getElementById(id));
 
 /** @type {(attributes: Attributes, press: () => void, ...children: Child[]) => HTMLElement} */
-function button(attributes, press, ...children) {
+export function button(attributes, press, ...children) {
   const element = html("button", { type: "button", ...attributes }, ...children);
   element.addEventListener("click", press);
   return element;
 }
 
 /** @param {number} count */
-const numeral = (count) => count.toLocaleString("en");
+export const numeral = (count) => count.toLocaleString("en");
 
 /** @type {(count: number, one: string, many?: string) => string} */
-const counted = (count, one, many = `${one}s`) => `${numeral(count)} ${count === 1 ? one : many}`;
+export const counted = (count, one, many = `${one}s`) => `${numeral(count)} ${count === 1 ? one : many}`;
 
 /** @type {(tone: string, text: string) => HTMLElement} */
-const badge = (tone, text) => html("span", { class: `badge ${tone}` }, text);
+export const badge = (tone, text) => html("span", { class: `badge ${tone}` }, text);
 
 /** @param {...Child} children */
-const empty = (...children) => html("p", { class: "empty" }, ...children);
+export const empty = (...children) => html("p", { class: "empty" }, ...children);
 
 /** @param {string | null | undefined} text */
-const place = (text) => text && html("span", { class: "place" }, text);
+export const place = (text) => text && html("span", { class: "place" }, text);
 
 /**
  * One of Keelgate's own sentences, which mark commands with backticks.
  * @param {string} text
  */
-const withCode = (text) => text.split(/`([^`]+)`/).map((part, at) => (at % 2 ? html("code", {}, part) : part));
+export const withCode = (text) => text.split(/`([^`]+)`/).map((part, at) => (at % 2 ? html("code", {}, part) : part));
 
-/** @param {number} party */
-function partyName(party) {
-  const { kind, name } = report.parties[party];
-  return html("span", { class: "party" }, html("span", { class: "kind" }, kind), " ", html("bdi", {}, name));
-}
+/** @param {...Child} children */
+export const notice = (...children) => html("p", { class: "notice" }, ...children);
 
-/** @type {(via: number[], preposition?: string) => HTMLElement} */
-function citations(via, preposition = "by") {
-  const cite = (/** @type {Citation} */ it) =>
-    html("div", { class: "via" }, `${preposition} ${it.text} `, place(it.place));
-  return html("div", {}, ...via.map((at) => cite(report.citations[at])));
-}
+/** @param {...Child} children */
+export const quiet = (...children) => html("span", { class: "quiet" }, ...children);
+
+/** @type {(href: string, ...children: Child[]) => HTMLElement} */
+export const link = (href, ...children) => html("a", { href }, ...children);
+
+/** @type {(title: Child, ...about: Child[]) => HTMLElement} */
+export const heading = (title, ...about) =>
+  html("div", { class: "head" }, html("h2", { tabindex: -1 }, title), about.length > 0 && html("p", {}, ...about));
 
 /**
  * Says what a limit left out of the file, if anything.
  * @param {Limited<unknown>} list
  * @param {string} what
- * @param {string} command The one that gives the rest.
  */
-function cutNotice(list, what, command) {
-  const kept = `This page has ${numeral(list.items.length)} of ${numeral(totalOf(list))} ${what}. Raise `;
-  const advice = [html("code", {}, "--limit"), ", or run ", html("code", {}, `keelgate ${command}`), "."];
-  return list.omitted > 0 && html("p", { class: "notice" }, kept, ...advice);
+export function cutNotice({ items, omitted }, what) {
+  const kept = `This page has ${numeral(items.length)} of ${numeral(items.length + omitted)} ${what}. `;
+  return omitted > 0 && notice(kept, ...withCode("Leave out `--limit` to get them all."));
 }
 
 /**
- * Lays out the first items in a list, and gives a button for more.
- * @template T
- * @param {HTMLElement} list
- * @param {T[]} items
- * @param {(item: T, position: number) => HTMLElement} render
- * @param {number} [wanted] The position of an item that must be laid out.
- * @param {number} [atFirst]
+ * A line that opens. What it holds is laid out only then.
+ * @param {Child[]} summary
+ * @param {() => Child[]} content
  */
-function paged(list, items, render, wanted = 0, atFirst = PAGE) {
-  let shown = 0;
-  /** @param {number} count */
-  const extend = (count) => {
-    const added = items.slice(shown, shown + count).map((item, offset) => render(item, shown + offset));
-    list.append(...added);
-    shown += added.length;
-    more.hidden = shown === items.length;
-    more.textContent = `Show more (${numeral(items.length - shown)} not shown)`;
-    return added;
-  };
-  const more = button({ class: "more" }, () => {
-    const [next] = extend(4 * PAGE);
-    goTo(next.querySelector(":scope > :is(summary, button)") ?? next);
-  });
-  extend(Math.max(atFirst, wanted + 1));
-  return more;
+export function folded(summary, content, isOpen = false) {
+  const details = html("details", {}, html("summary", {}, ...summary));
+  const layOut = () => details.children.length === 1 && details.append(html("div", {}, ...content()));
+  details.addEventListener("toggle", layOut);
+  if (details.toggleAttribute("open", isOpen || paper.isPrinting)) layOut();
+  return details;
 }
 
 /**
  * Moves the focus to an element, even one that the Tab key passes by.
  * @param {Element | null | undefined} element
  */
-function goTo(element) {
+export function goTo(element) {
   if (!(element instanceof HTMLElement || element instanceof SVGElement)) return;
   if (element.tabIndex < 0) element.tabIndex = -1;
   element.focus({ preventScroll: true });
@@ -139,15 +114,16 @@ function goTo(element) {
  * @param {Element} container
  * @param {(from: Element, key: string) => Element | null | undefined} neighbour
  */
-function roving(container, neighbour) {
+export function roving(container, neighbour) {
   container.addEventListener("focusin", ({ target }) => {
-    if (!(target instanceof Element) || !target.matches("[role=button], button")) return;
+    if (!(target instanceof Element) || !target.matches("[role=button], td > button")) return;
     container.querySelector('[tabindex="0"]')?.setAttribute("tabindex", "-1");
     target.setAttribute("tabindex", "0");
   });
   container.addEventListener("keydown", (event) => {
     const { key, target, altKey, metaKey } = /** @type {KeyboardEvent} */ (event);
     if (!key.startsWith("Arrow") || altKey || metaKey || !(target instanceof Element)) return;
+    if (!target.matches("[role=button], td > button")) return;
     event.preventDefault();
     goTo(neighbour(target, key));
   });

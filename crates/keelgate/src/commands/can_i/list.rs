@@ -4,48 +4,26 @@ use std::io::{self, BufWriter, Write};
 
 use keelgate_access::chain::Conclusion;
 use keelgate_analysis::Estate;
-use keelgate_analysis::estate::Way;
 use keelgate_analysis::estate::gather::Estates;
-use keelgate_analysis::query::list::{Asker, Right, rights};
-use keelgate_analysis::space::{EXHAUSTED, Options, Requests, Side, Space};
+use keelgate_analysis::query::list::Right;
+use keelgate_analysis::space::{Options, Requests, Side, Space};
 use keelgate_document::printable;
 use keelgate_sets::Answer;
 use serde::Serialize;
 
-use super::{Arguments, Caller};
+use super::Arguments;
+use crate::commands::listing::{Listed, Listing};
 use crate::error::Error;
 use crate::grants::{self, ViaJson};
 use crate::inputs::kept;
 use crate::output::{self, Exit, Format};
 
-/// What one alternative gives the caller.
-struct Listing {
-    rights: Vec<Right<'static>>,
-    /// Why there may be more.
-    open: Option<String>,
-    notes: Vec<String>,
-}
-
 pub(super) fn run(arguments: &Arguments, estates: &'static Estates) -> Result<Exit, Error> {
-    let all = estates.all().map(|it| list(arguments, estates, &it.estate)).collect::<Result<Vec<_>, _>>()?;
-    let is_nobody = all.iter().all(|it| it.as_ref().is_err_and(|conclusion| conclusion.answer == Answer::No));
-    let mut refusals = all.iter().filter_map(|it| it.as_ref().err());
-    if let Some(conclusion) = refusals.find(|it| is_nobody || it.answer == Answer::Unknown) {
-        return print_nobody(arguments.output, conclusion);
-    }
-    let (mut lists, mut open, mut notes) = (Vec::new(), estates.untried.clone(), None);
-    for listing in all {
-        let listing = listing.unwrap_or(Listing { rights: Vec::new(), open: None, notes: Vec::new() });
-        lists.push(listing.rights);
-        (open, notes) = (open.or(listing.open), notes.or(Some(listing.notes)));
-    }
-    let key = |right: &Right<'_>| format!("{:?} {:?}", right.requests, right.except);
-    let settle = |(mut right, doubt): (Right<'static>, Option<String>)| {
-        right.answer = if doubt.is_some() { Answer::Unknown } else { right.answer };
-        right.doubts.extend(doubt);
-        right
+    let each = estates.all().map(|it| list(arguments, estates, &it.estate)).collect::<Result<_, _>>()?;
+    let Listing { rights: all, open, notes } = match Listing::join(estates, each) {
+        Ok(listing) => listing,
+        Err(conclusion) => return print_nobody(arguments.output, &conclusion),
     };
-    let all: Vec<Right<'_>> = estates.join(lists, key, |right| right.answer).into_iter().map(settle).collect();
 
     let mut out = BufWriter::new(io::stdout().lock());
     match arguments.output {
@@ -56,7 +34,7 @@ pub(super) fn run(arguments: &Arguments, estates: &'static Estates) -> Result<Ex
         Format::Text => write_text(&mut out, &all)?,
     }
     out.flush()?;
-    notes.iter().flatten().for_each(|note| output::note(printable(note)));
+    notes.iter().for_each(|note| output::note(printable(note)));
     open.iter().for_each(|reason| output::warning(format_args!("there may be more: {}", printable(reason))));
     Ok(if open.is_some() || all.iter().any(|right| right.answer == Answer::Unknown) {
         Exit::Unknown
@@ -65,29 +43,13 @@ pub(super) fn run(arguments: &Arguments, estates: &'static Estates) -> Result<Ex
     })
 }
 
-fn list(
-    arguments: &Arguments,
-    estates: &Estates,
-    estate: &'static Estate,
-) -> Result<Result<Listing, Conclusion<'static>>, Error> {
-    let Caller { identity, way, mapped } = match arguments.caller(estates, estate)? {
-        Ok(caller) => kept(caller),
-        Err(conclusion) => return Ok(Err(conclusion)),
-    };
-    let namespace = arguments.action.namespace.as_deref();
-    let space = kept(Space::of_any_request(estate, &Vec::from_iter(namespace.map(str::to_owned))));
-    let side =
-        kept(Side::new(space, estate, &Options { deployment: arguments.judge.via.deployment(), ..Options::default() }));
-    let login = mapped.as_ref().map(|mapped| &mapped.login);
-    let rights = rights(side, Asker { identity, login, is_gated: *way == Way::Gateway }, namespace);
-    if space.is_exhausted() {
-        return Ok(Err(Conclusion::settled(Answer::Unknown, EXHAUSTED.to_owned())));
-    }
-    let open = mapped
-        .as_ref()
-        .and_then(|mapped| mapped.may_have_more(&estate.model))
-        .or_else(|| estate.unread_rights(identity, namespace));
-    Ok(Ok(Listing { rights, open, notes: mapped.iter().flat_map(|mapped| mapped.notes.clone()).collect() }))
+fn list(arguments: &Arguments, estates: &Estates, estate: &'static Estate) -> Result<Listed<'static>, Error> {
+    Ok(arguments.caller(estates, estate)?.and_then(|caller| {
+        let namespace = arguments.action.namespace.as_deref();
+        let space = kept(Space::of_any_request(estate, &Vec::from_iter(namespace.map(str::to_owned))));
+        let options = Options { deployment: arguments.judge.via.deployment(), ..Options::default() };
+        Listing::of((estate, space, kept(Side::new(space, estate, &options))), &caller, namespace)
+    }))
 }
 
 /// For a caller who cannot log in, or of whom nothing can be said.

@@ -5,15 +5,15 @@ mod list;
 use std::io::Write;
 
 use keelgate_access::chain::Conclusion;
-use keelgate_access::{Action, Decision, Identity, Request};
+use keelgate_access::{Action, Decision, Request};
 use keelgate_analysis::Estate;
-use keelgate_analysis::estate::Way;
 use keelgate_analysis::estate::gather::Estates;
 use keelgate_document::printable;
 use keelgate_sets::Answer;
 use serde::Serialize;
 
-use super::as_arn::{self, Mapped};
+use super::as_arn;
+use super::listing::Caller;
 use crate::arguments::{ActionArguments, IdentityArguments};
 use crate::error::Error;
 use crate::explain::Explanation;
@@ -88,13 +88,6 @@ struct Decided {
     conclusion: Conclusion<'static>,
     explanation: Option<Explanation>,
     notes: Vec<String>,
-}
-
-/// Whom a question is about, in one alternative.
-struct Caller<'e> {
-    identity: Identity,
-    way: Way,
-    mapped: Option<Mapped<'e>>,
 }
 
 impl Arguments {

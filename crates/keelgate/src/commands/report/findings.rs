@@ -1,6 +1,7 @@
 //! What `lint` finds, the gravest first.
 
 use std::cmp::Reverse;
+use std::collections::BTreeMap;
 
 use keelgate_analysis::Deployment;
 use keelgate_analysis::estate::gather::Estates;
@@ -16,6 +17,10 @@ pub(super) struct Findings {
     errors: usize,
     warnings: usize,
     suppressed: usize,
+    /// Why there may be more.
+    incomplete: Option<String>,
+    /// What each kind of finding is about, by its ID.
+    kinds: BTreeMap<&'static str, &'static str>,
     #[serde(flatten)]
     list: Limited<Finding>,
 }
@@ -43,6 +48,8 @@ impl Findings {
             errors: count(Severity::Error),
             warnings: count(Severity::Warning),
             suppressed: report.suppressed,
+            incomplete: report.incomplete,
+            kinds: report.findings.iter().map(|it| (it.lint.id, it.lint.summary)).collect(),
             list: limit.cut_single(report.findings).map(|finding| Finding {
                 id: finding.lint.id,
                 severity: finding.severity,

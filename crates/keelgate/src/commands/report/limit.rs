@@ -1,4 +1,4 @@
-//! Keeps the page small, and counts what that leaves out.
+//! Cuts lists at `--limit`, and counts what that leaves out.
 
 use std::cell::Cell;
 use std::num::NonZeroUsize;
@@ -7,8 +7,6 @@ use serde::Serialize;
 
 /// A list that the page has only once may be this many times longer than one that it has for each of many things.
 const SINGLE_LIST_FACTOR: usize = 10;
-/// A search takes time for each source that it finds. Counting those, and not seconds, keeps the page reproducible.
-const SOURCES_PER_TARGET: usize = 250;
 
 pub(super) struct Limit {
     most: usize,
@@ -23,24 +21,22 @@ pub(super) struct Limited<T> {
 }
 
 impl Limit {
-    pub(super) fn new(most: NonZeroUsize) -> Self {
-        Self { most: most.get(), was_reached: Cell::new(false) }
+    pub(super) fn new(most: Option<NonZeroUsize>) -> Self {
+        Self { most: most.map_or(usize::MAX, NonZeroUsize::get), was_reached: Cell::new(false) }
     }
 
     pub(super) fn cut<T>(&self, items: Vec<T>) -> Limited<T> {
-        self.cut_at(self.most, items)
+        self.cut_sparing(0, items)
+    }
+
+    /// The first `spared` items stay, even if they are more than the limit.
+    pub(super) fn cut_sparing<T>(&self, spared: usize, items: Vec<T>) -> Limited<T> {
+        self.cut_at(self.most.max(spared), items)
     }
 
     /// For a list that the page has only once.
     pub(super) fn cut_single<T>(&self, items: Vec<T>) -> Limited<T> {
         self.cut_at(self.most.saturating_mul(SINGLE_LIST_FACTOR), items)
-    }
-
-    /// Whether one more target is searched, after these many targets gave these many sources.
-    pub(super) fn allows_a_search(&self, targets: usize, sources: usize) -> bool {
-        let has_room = targets < self.most && sources < self.most.saturating_mul(SOURCES_PER_TARGET);
-        self.was_reached.set(self.was_reached.get() || !has_room);
-        has_room
     }
 
     pub(super) fn was_reached(&self) -> bool {

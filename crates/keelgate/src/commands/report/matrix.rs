@@ -3,16 +3,19 @@
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
 
-use keelgate_access::{Action, RBAC_GROUP, ResourceAction};
+use keelgate_access::{Action, NODE_PREFIX, RBAC_GROUP, ResourceAction};
 use keelgate_analysis::estate::gather::Estates;
 use keelgate_analysis::graph::Party;
-use keelgate_analysis::query::who_can::{self, Via, subjects};
-use keelgate_analysis::space::Side;
+use keelgate_analysis::query::holders::Holders;
+use keelgate_analysis::query::who_can::{self, Via, WhoCan, who_can_among};
+use keelgate_analysis::space::{Attribute, Options, Space};
 use keelgate_sets::Answer;
 use serde::Serialize;
 
+use super::Sides;
 use super::limit::{Limit, Limited};
-use super::tables::{Cell, Tables};
+use super::tables::Tables;
+use crate::error::Error;
 use crate::grants::in_words;
 
 /// Each of these discloses a credential, or leads to someone else's rights.
@@ -34,9 +37,9 @@ const CLUSTER_SCOPED: &[Column] = &[
 ];
 
 #[derive(Serialize)]
-pub(super) struct Matrix<'a> {
+pub(super) struct Matrix {
     /// A namespace has the first of them.
-    columns: Vec<&'a Column>,
+    columns: Vec<&'static Column>,
     namespaced: usize,
     cluster: Limited<Row>,
     namespaces: Limited<Namespace>,
@@ -58,35 +61,44 @@ struct Namespace {
     rows: Limited<Row>,
 }
 
+/// Its party, its cells, and whether it is one of Kubernetes' own controllers.
 #[derive(Serialize)]
-#[serde(rename_all = "camelCase")]
-struct Row {
-    subject: usize,
-    cells: Vec<Option<usize>>,
-    #[serde(skip_serializing_if = "std::ops::Not::not")]
-    built_in: bool,
-}
+struct Row(usize, Vec<Option<usize>>, #[serde(skip_serializing_if = "std::ops::Not::not")] bool);
 
-/// The alternatives, each with its side.
-type Sides<'m> = (&'m Estates, &'m [Side<'m>]);
+/// The answer, its citations, and its reason. A yes needs none, since its grants explain it.
+#[derive(PartialEq, Eq, Hash, Serialize)]
+pub(super) struct Cell(Answer, Vec<usize>, #[serde(skip_serializing_if = "Option::is_none")] Option<usize>);
+
+/// A party, and what else it must be or have.
+type Who = (Party, Vec<Attribute>);
 
 /// For each column, what `who-can` says of each subject.
-struct Answers<'m>(Vec<BTreeMap<Party, who_can::Row<'m>>>);
+struct Answers<'m>(Vec<BTreeMap<Who, who_can::Row<'m>>>);
 
-impl Matrix<'_> {
-    pub(super) fn new<'m>(sides: Sides<'m>, namespaces: Vec<String>, limit: &Limit, tables: &mut Tables) -> Self {
+impl Matrix {
+    pub(super) fn new(
+        estates: &'static Estates,
+        options: &Options<'_>,
+        namespaces: BTreeSet<String>,
+        limit: &Limit,
+        tables: &mut Tables,
+    ) -> Result<Self, Error> {
+        let sides = Sides::new(estates, options, |estate| Space::of_any_request(estate, &[]));
+        let holders: Vec<Holders<'_>> = sides.all().map(Holders::new).collect();
         let columns: Vec<&Column> = NAMESPACED.iter().chain(CLUSTER_SCOPED).collect();
-        let wide = Answers::new(sides, columns.iter().copied(), "");
+        let wide = Answers::new((estates, &holders), columns.iter().copied(), "");
         let everywhere = wide.subjects();
-        let cluster =
-            limit.cut_single(wide.ranked(everywhere.iter().copied())).map(|subject| wide.row(subject, tables));
-        let namespaces = limit.cut(namespaces).map(|name| {
-            let local = Answers::new(sides, NAMESPACED, &name);
-            let here = local.subjects();
-            let differing = here.union(&everywhere).copied().filter(|subject| !local.agrees_with(&wide, subject));
-            Namespace { rows: limit.cut(local.ranked(differing)).map(|subject| local.row(subject, tables)), name }
+        let cluster = limit.cut_single(wide.ranked(everywhere.iter().copied())).map(|who| wide.row(who, tables));
+        let namespaces = limit.cut(namespaces.into_iter().collect()).map(|name| {
+            let local = Answers::new((estates, &holders), NAMESPACED, &name);
+            // These take the place of cluster-wide rows, which would be wrong here if the limit cut them.
+            let changed = local.ranked(everywhere.iter().copied().filter(|who| !local.agrees_with(&wide, who)));
+            let own = local.ranked(local.subjects().into_iter().filter(|who| !everywhere.contains(who)));
+            let rows = limit.cut_sparing(changed.len(), [changed, own].concat());
+            Namespace { rows: rows.map(|who| local.row(who, tables)), name }
         });
-        Self { columns, namespaced: NAMESPACED.len(), cluster, namespaces }
+        sides.check_budget()?;
+        Ok(Self { columns, namespaced: NAMESPACED.len(), cluster, namespaces })
     }
 }
 
@@ -115,34 +127,43 @@ impl Column {
 }
 
 impl<'m> Answers<'m> {
-    fn new<'c>((estates, sides): Sides<'m>, columns: impl IntoIterator<Item = &'c Column>, namespace: &str) -> Self {
+    fn new<'c>(
+        (estates, holders): (&Estates, &[Holders<'m>]),
+        columns: impl IntoIterator<Item = &'c Column>,
+        namespace: &str,
+    ) -> Self {
         let ask = |column: &Column| {
-            let lists = sides.iter().map(|side| subjects(side, &column.action(namespace))).collect();
-            who_can::Row::join(estates, lists).into_iter().map(|row| (row.party.clone(), row)).collect()
+            let action = column.action(namespace);
+            let WhoCan { rows, combinations } =
+                WhoCan::join(estates, holders.iter().map(|it| who_can_among(it, &action)));
+            let all = rows.into_iter().chain(combinations.into_iter().filter(|row| row.answer != Answer::No));
+            all.map(|row| ((row.party.clone(), row.only_with.clone()), row)).collect()
         };
         Self(columns.into_iter().map(ask).collect())
     }
 
-    fn subjects(&self) -> BTreeSet<&Party> {
+    fn subjects(&self) -> BTreeSet<&Who> {
         self.0.iter().flat_map(BTreeMap::keys).collect()
     }
 
-    fn of(&self, subject: &Party) -> impl Iterator<Item = Option<&who_can::Row<'m>>> {
+    fn of(&self, subject: &Who) -> impl Iterator<Item = Option<&who_can::Row<'m>>> {
         self.0.iter().map(move |column| column.get(subject))
     }
 
     /// The other may have more columns, which do not count. A namespace only ever adds grants to those that hold
     /// everywhere, so as many grants are the same grants.
-    fn agrees_with(&self, other: &Self, subject: &Party) -> bool {
+    fn agrees_with(&self, other: &Self, subject: &Who) -> bool {
         self.of(subject).zip(other.of(subject)).all(|pair| match pair {
-            (Some(a), Some(b)) => (a.answer, &a.reason, a.via.len()) == (b.answer, &b.reason, b.via.len()),
+            (Some(a), Some(b)) => {
+                (a.answer, a.via.len()) == (b.answer, b.via.len()) && (a.answer == Answer::Yes || a.reason == b.reason)
+            }
             (a, b) => a.is_none() && b.is_none(),
         })
     }
 
     /// The most powerful first and Kubernetes' own last, so that a cut takes what matters least.
-    fn ranked<'s>(&self, subjects: impl Iterator<Item = &'s Party>) -> Vec<&'s Party> {
-        let mut subjects: Vec<&Party> = subjects.collect();
+    fn ranked<'s>(&self, subjects: impl Iterator<Item = &'s Who>) -> Vec<&'s Who> {
+        let mut subjects: Vec<&Who> = subjects.collect();
         subjects.sort_by_cached_key(|subject| {
             let granted = self.of(subject).flatten().filter(|row| row.answer != Answer::No).count();
             (self.is_controller(subject), Reverse(granted))
@@ -151,26 +172,24 @@ impl<'m> Answers<'m> {
     }
 
     /// One of Kubernetes' own controllers, with no right here but what Kubernetes gave it.
-    fn is_controller(&self, subject: &Party) -> bool {
-        let is_own = subject.is_of_kubernetes();
+    fn is_controller(&self, subject: &Who) -> bool {
+        let (party, _) = subject;
+        let is_own = party.is_of_kubernetes() || party.name().starts_with(NODE_PREFIX);
         let is_given_by_kubernetes = |via: &Via<'_>| match via {
             Via::Binding(binding) => binding.is_default(),
             Via::Rule(..) | Via::AccessPolicy(_) => false,
             Via::Authorizer(_) | Via::Bypass => true,
         };
-        subject.is_of_aws() || is_own && self.of(subject).flatten().flat_map(|row| &row.via).all(is_given_by_kubernetes)
+        party.is_of_aws() || is_own && self.of(subject).flatten().flat_map(|row| &row.via).all(is_given_by_kubernetes)
     }
 
-    fn row(&self, subject: &Party, tables: &mut Tables) -> Row {
+    fn row(&self, subject: &Who, tables: &mut Tables) -> Row {
         let mut cell = |row: &who_can::Row<'_>| {
-            let via = row.via.iter().map(|via| tables.citation(in_words(via), via.location())).collect();
-            let reason = (row.answer != Answer::Yes).then(|| row.reason.clone());
-            tables.cells.add(Cell { answer: row.answer, via, reason })
+            let via = row.via.iter().map(|via| tables.citation(&in_words(via), via.location())).collect();
+            let reason = (row.answer != Answer::Yes).then(|| tables.text(&row.reason));
+            tables.cells.add(Cell(row.answer, via, reason))
         };
-        Row {
-            cells: self.of(subject).map(|row| row.map(&mut cell)).collect(),
-            subject: tables.party(subject),
-            built_in: self.is_controller(subject),
-        }
+        let cells = self.of(subject).map(|row| row.map(&mut cell)).collect();
+        Row(tables.party(&subject.0, &subject.1), cells, self.is_controller(subject))
     }
 }

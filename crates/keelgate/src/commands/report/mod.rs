@@ -1,14 +1,22 @@
 //! `keelgate report`
 //!
-//! The analysis is done here and put into the page as JSON, which the scripts of `templates/report` lay out.
+//! The analysis is done here and put into the page as JSON. The scripts of `templates/report` lay it out, and find
+//! paths in the exported graph. They know nothing of RBAC, IAM or patterns.
 
+mod about;
 mod chain;
+mod changes;
 mod findings;
+mod graph;
+mod invariants;
 mod limit;
 mod matrix;
 mod page;
-mod paths;
+mod review;
+mod rights;
+mod subjects;
 mod tables;
+mod targets;
 mod tenants;
 
 use std::collections::BTreeSet;
@@ -16,37 +24,35 @@ use std::num::NonZeroUsize;
 use std::path::PathBuf;
 
 use indexmap::IndexSet;
-use keelgate_access::rbac::is_built_in;
-use keelgate_analysis::Deployment;
 use keelgate_analysis::estate::gather::Estates;
 use keelgate_analysis::estate::snapshot::Extent;
 use keelgate_analysis::graph::{Graph, Scope, Target};
 use keelgate_analysis::space::{EXHAUSTED, Options, Side, Space};
 use keelgate_files::Readers;
-use limit::Limit;
+use limit::{Limit, Limited};
 use serde::Serialize;
 use tables::Tables;
 
 use crate::error::Error;
-use crate::inputs::InputArguments;
+use crate::inputs::{InputArguments, kept};
 use crate::output::{self, Exit};
 use crate::via::ViaArgument;
 
-/// Write one HTML page of paths, who can, tenant isolation, findings and the chain
+/// Write one HTML page of what to change, who gets to what and the findings, or an access review as CSV
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  keelgate report --out access.html -f examples/reach")]
 pub(crate) struct Arguments {
-    /// The page to create or replace
+    /// The page to create or replace. A name that ends in .csv gives a row for each subject and right instead
     #[arg(long, value_name = "FILE")]
     out: PathBuf,
 
-    /// Also show the paths to this target, as in `reach`. May be repeated
+    /// Also show the paths to this target, as in `reach`, and what would close them. May be repeated
     #[arg(long, value_name = "TARGET")]
     to: Vec<String>,
 
-    /// The most targets, namespaces, and rows for each. Findings and cluster-wide rows get ten times as many
-    #[arg(long, value_name = "N", default_value = "100")]
-    limit: NonZeroUsize,
+    /// The most targets, namespaces, and rows for each. Findings and subjects get ten times as many [default: no limit]
+    #[arg(long, value_name = "N")]
+    limit: Option<NonZeroUsize>,
 
     #[command(flatten)]
     via: ViaArgument,
@@ -55,111 +61,122 @@ pub(crate) struct Arguments {
     inputs: InputArguments,
 }
 
-/// All that the page shows. `templates/report/data.js` describes the same shape.
+/// All that the page shows. `templates/report/types.d.ts` describes the same shape.
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
-struct Report<'e> {
-    version: &'static str,
-    counts: Counts,
-    paths: paths::Paths,
-    matrix: matrix::Matrix<'e>,
+struct Report {
+    about: about::About,
+    changes: Vec<changes::Changes>,
+    invariants: invariants::Invariants,
+    targets: targets::Targets,
+    graphs: Vec<graph::Alternative>,
+    matrix: matrix::Matrix,
+    /// For each of the first parties.
+    listings: Vec<usize>,
     tenants: tenants::Tenants,
     findings: findings::Findings,
-    chain: chain::Chain<'e>,
+    chain: chain::Chain<'static>,
     coverage: Vec<String>,
-    warnings: limit::Limited<String>,
+    warnings: Limited<String>,
     is_cut: bool,
     #[serde(flatten)]
     tables: Tables,
 }
 
-/// What the inputs hold besides Kubernetes' defaults.
-#[derive(Serialize)]
-struct Counts {
-    bindings: usize,
-    roles: usize,
-    policies: usize,
-    principals: usize,
-}
-
 pub(crate) fn run(arguments: &Arguments) -> Result<Exit, Error> {
-    let limit = Limit::new(arguments.limit);
-    let (estates, deployment) = (arguments.inputs.load(Extent::Everything)?, arguments.via.deployment());
-    let asked =
-        arguments.to.iter().map(|text| Target::parse(text, None, &estates.first.estate).map_err(Error::command));
-    let asked = asked.collect::<Result<Vec<_>, _>>()?;
-    let (names, options) =
-        (asked.iter().flat_map(Target::names).collect::<Vec<_>>(), Options { deployment, ..Options::default() });
-    let all = || estates.all().map(|it| &it.estate);
-    let spaces = [
-        all().map(|it| Space::new(&[it], &names)).collect(),
-        all().map(|it| Space::of_any_request(it, &[])).collect::<Vec<_>>(),
-    ];
-    let [of_paths, of_matrix] = spaces
-        .each_ref()
-        .map(|own| own.iter().zip(all()).map(|(space, it)| Side::new(space, it, &options)).collect::<Vec<_>>());
-    let graphs = of_paths.iter().map(|side| {
-        let graph = Graph::new(side, &Scope { targets: &asked, ..Scope::default() });
-        let sources = [graph.everyone(), graph.combinations()].concat();
-        graph.grow(sources)
-    });
-    let report = Report::new(estates, (&graphs.collect::<Vec<_>>(), &of_matrix, deployment), &asked, &limit);
-    if spaces.iter().flatten().any(Space::is_exhausted) {
-        return Err(Error::Usage(EXHAUSTED.into()));
+    let is_review = arguments.out.extension().is_some_and(|it| it.eq_ignore_ascii_case("csv"));
+    if is_review && (arguments.limit.is_some() || !arguments.to.is_empty()) {
+        return Err(Error::Usage(
+            "a CSV has every subject's own rights and no paths: leave out --to and --limit".into(),
+        ));
     }
-    keelgate_files::replace(&arguments.out, &page::render(&report).map_err(Error::command)?, Readers::Anyone)?;
-    if report.is_cut {
-        output::note(format_args!("Some lists are cut at --limit {}. The page says which.", arguments.limit));
-    }
+    let estates = arguments.inputs.load(Extent::Everything)?;
+    let options = Options { deployment: arguments.via.deployment(), ..Options::default() };
+    let text = if is_review {
+        review::write(estates, &options)?
+    } else {
+        let report = Report::new(arguments, estates, &options)?;
+        if let Some(limit) = arguments.limit.filter(|_| report.is_cut) {
+            output::note(format_args!("Some lists are cut at --limit {limit}. The page says which."));
+        }
+        page::render(&report).map_err(Error::command)?
+    };
+    keelgate_files::replace(&arguments.out, &text, Readers::Anyone)?;
     output::note(format_args!("Wrote {}", output::shell_word(&arguments.out)));
     Ok(Exit::Clean)
 }
 
-impl<'e> Report<'e> {
+/// A space and a side for each alternative. They live until the process ends.
+struct Sides(Vec<(&'static Space<'static>, &'static Side<'static>)>);
+
+impl Sides {
     fn new(
-        estates: &'e Estates,
-        (graphs, sides, deployment): (&[Graph<'_>], &'e [Side<'e>], Option<Deployment>),
-        asked: &[Target],
-        limit: &Limit,
+        estates: &'static Estates,
+        options: &Options<'_>,
+        space: impl Fn(&'static keelgate_analysis::Estate) -> Space<'static>,
     ) -> Self {
-        let estate = &estates.first.estate;
-        let (model, mut tables) = (&estate.model, Tables::default());
-        let targets: Vec<Target> = graphs.iter().flat_map(Graph::named_targets).collect();
-        let of_alternatives = (!estates.others.is_empty()).then(|| {
-            let first = estates.name(|at| at == 0);
-            format!("The inputs hold alternatives, and an answer is unknown where they differ. The chain and the counts are those of {first}.")
-        });
-        let of_unread =
-            estate.unread_routes().map(|reason| format!("More may have access than this page shows: {reason}"));
-        let doubts = [of_unread, of_alternatives, estates.untried.clone()].into_iter().flatten();
-        let warnings = doubts.chain(model.warnings.iter().map(|it| format!("{}: {}", it.location, it.message)));
-        let remarks: IndexSet<String> = graphs.iter().flat_map(Graph::coverage).map(|remark| remark.text).collect();
-        Self {
-            version: env!("CARGO_PKG_VERSION"),
-            counts: Counts {
-                bindings: model.rbac.bindings().iter().filter(|binding| !is_built_in(&binding.location)).count(),
-                roles: model.rbac.roles().iter().filter(|role| !is_built_in(&role.location)).count(),
-                policies: model.policies.len(),
-                principals: estate.cloud.principals.len(),
-            },
-            matrix: matrix::Matrix::new((estates, sides), namespaces(&targets), limit, &mut tables),
-            paths: paths::new((estates, graphs), asked, targets, limit, &mut tables),
-            tenants: tenants::Tenants::new(graphs, limit, &mut tables),
-            findings: findings::Findings::new(estates, deployment, limit),
-            chain: chain::Chain::new(model),
-            coverage: remarks.into_iter().collect(),
-            warnings: limit.cut(warnings.collect()),
-            is_cut: limit.was_reached(),
-            tables,
-        }
+        let both = |estate| {
+            let space = kept(space(estate));
+            (space, kept(Side::new(space, estate, options)))
+        };
+        Self(estates.all().map(|it| both(&it.estate)).collect())
+    }
+
+    fn all(&self) -> impl Iterator<Item = &'static Side<'static>> {
+        self.0.iter().map(|(_, side)| *side)
+    }
+
+    /// Past the budget an empty set proves nothing, so no answer that came from these sides may be shown.
+    fn check_budget(&self) -> Result<(), Error> {
+        if self.0.iter().any(|(space, _)| space.is_exhausted()) { Err(Error::Usage(EXHAUSTED.into())) } else { Ok(()) }
     }
 }
 
-/// The Secrets of every known namespace are among the usual targets.
-fn namespaces(targets: &[Target]) -> Vec<String> {
-    let names = targets.iter().filter_map(|target| match target {
-        Target::Secret { namespace, .. } => Some(namespace.clone()),
-        _ => None,
-    });
-    names.collect::<BTreeSet<_>>().into_iter().collect()
+impl Report {
+    fn new(arguments: &Arguments, estates: &'static Estates, options: &Options<'_>) -> Result<Self, Error> {
+        let (estate, limit, mut tables) = (&estates.first.estate, Limit::new(arguments.limit), Tables::default());
+        let asked = arguments.to.iter().map(|text| Target::parse(text, None, estate).map_err(Error::command));
+        let asked = asked.collect::<Result<Vec<_>, _>>()?;
+        let names: Vec<String> = asked.iter().flat_map(Target::names).collect();
+        let sides = Sides::new(estates, options, |estate| Space::new(&[estate], &names));
+
+        // A graph is exact for the buckets that it is asked about, so those are looked up before it is built.
+        let (mut named, mut namespaces) = (Vec::new(), BTreeSet::new());
+        for graph in sides.all().map(|side| Graph::new(side, &Scope::default())) {
+            named.extend(graph.named_targets());
+            namespaces.extend(graph.namespaces().map(str::to_owned));
+        }
+        let chosen = targets::choose(&asked, named, &limit);
+        let grown = |side| {
+            let graph = Graph::new(side, &Scope { targets: &chosen.items, ..Scope::default() });
+            let sources = subjects::of(&graph);
+            graph.grow(sources)
+        };
+        let graphs: &[Graph<'_>] = Vec::leak(sides.all().map(grown).collect());
+        let targets = targets::Targets::new((estates, graphs), &asked, &chosen, &mut tables);
+        let exported = graph::alternatives((estates, graphs), &chosen.items, &mut tables);
+        let tenants = tenants::Tenants::new(graphs, &limit, &mut tables);
+        sides.check_budget()?;
+
+        let changes = changes::new((graphs, &sides), &asked, &mut tables);
+        let remarks: IndexSet<String> = graphs.iter().flat_map(Graph::coverage).map(|remark| remark.text).collect();
+        let warnings = estate.model.warnings.iter().map(|it| format!("{}: {}", it.location, it.message));
+        Ok(Self {
+            about: about::About::new(&arguments.inputs, estates),
+            invariants: invariants::Invariants::new(estates, options.deployment, &mut tables),
+            matrix: matrix::Matrix::new(estates, options, namespaces, &limit, &mut tables)?,
+            // The parts above name the parties that this is about.
+            listings: rights::of_all_parties(estates, options, &limit, &mut tables),
+            findings: findings::Findings::new(estates, options.deployment, &limit),
+            chain: chain::Chain::new(&estate.model),
+            coverage: remarks.into_iter().collect(),
+            warnings: limit.cut(warnings.collect()),
+            is_cut: limit.was_reached(),
+            graphs: exported,
+            changes,
+            targets,
+            tenants,
+            tables,
+        })
+    }
 }

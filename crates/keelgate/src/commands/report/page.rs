@@ -17,19 +17,28 @@ macro_rules! joined {
 
 const HTML: &str = joined!("page.html");
 const STYLE: &str = joined!("page.css");
-/// One module, in which a later file may use what an earlier one declares.
-const SCRIPT: &str = joined!(
+/// Each stands after those that it imports.
+const MODULES: &str = joined!(
     "data.js",
+    "address.js",
     "dom.js",
-    "route.js",
-    "graph.js",
-    "paths.js",
-    "matrix.js",
-    "tenants.js",
-    "findings.js",
-    "chain.js",
-    "summary.js",
-    "search.js",
+    "heap.js",
+    "steps.js",
+    "routes.js",
+    "names.js",
+    "path.js",
+    "table.js",
+    "controls.js",
+    "drawing.js",
+    "views/paths.js",
+    "views/subjects.js",
+    "views/overview.js",
+    "views/matrix.js",
+    "views/tenants.js",
+    "views/findings.js",
+    "views/chain.js",
+    "views/coverage.js",
+    "views/search.js",
     "main.js"
 );
 
@@ -40,13 +49,28 @@ pub(super) struct RenderError(#[from] serde_json::Error);
 pub(super) fn render(report: &impl Serialize) -> Result<String, RenderError> {
     let mut data = serde_json::to_value(report)?;
     reveal(&mut data);
+    // A checkout may have other line ends, which a browser would change before it takes the hash.
+    let (style, script) = (STYLE.replace('\r', ""), as_one_module(MODULES));
     let page = HTML
-        .replace("{style-hash}", &hash(STYLE))
-        .replace("{script-hash}", &hash(SCRIPT))
-        .replace("{style}", STYLE)
-        .replace("{script}", SCRIPT);
+        .replace("{style-hash}", &hash(&style))
+        .replace("{script-hash}", &hash(&script))
+        .replace("{style}", &style)
+        .replace("{script}", &script);
     // The data goes in last, so that no name is taken for a placeholder.
     Ok(page.replace("{data}", &data.to_string().replace('<', "\\u003c")))
+}
+
+/// A page in one file cannot import anything. So the modules share one scope, in which no name may come twice.
+fn as_one_module(modules: &str) -> String {
+    let (mut script, mut is_import) = (String::new(), false);
+    for line in modules.lines() {
+        if is_import || line.starts_with("import ") {
+            is_import = !line.ends_with(';');
+        } else {
+            script.extend([line.strip_prefix("export ").unwrap_or(line), "\n"]);
+        }
+    }
+    script
 }
 
 fn hash(source: &str) -> String {

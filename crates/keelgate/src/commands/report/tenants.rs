@@ -1,6 +1,7 @@
 //! Each tenant's data, and the routes by which other tenants reach it.
 
-use keelgate_analysis::graph::Graph;
+use keelgate_access::rbac::{ObjectName, Subject};
+use keelgate_analysis::graph::{Graph, Party};
 use keelgate_analysis::query::isolation;
 use keelgate_sets::Answer;
 use serde::Serialize;
@@ -21,7 +22,8 @@ pub(super) struct Tenants {
 struct Tenant {
     set: String,
     name: String,
-    account: String,
+    account: usize,
+    role: usize,
     data: Vec<String>,
     /// Whether any other tenant reaches its data.
     answer: Answer,
@@ -54,11 +56,14 @@ impl Tenants {
 impl Tenant {
     fn new(mut tenant: isolation::Tenant<'_>, limit: &Limit, tables: &mut Tables) -> Self {
         let member = &tenant.role.member;
+        let account = &member.service_account;
+        let account = ObjectName { namespace: account.namespace.clone(), name: account.name.clone() };
         tenant.intrusions.sort_by_key(|intrusion| intrusion.route.answer.display_order());
         Self {
             set: tenant.set.to_owned(),
             name: member.name.clone(),
-            account: format!("{}/{}", member.service_account.namespace, member.service_account.name),
+            account: tables.party(&Party::Subject(Subject::ServiceAccount(account)), &[]),
+            role: tables.party(&Party::Iam(tenant.role.arn.clone()), &[]),
             data: tenant.data.iter().map(|grant| format!("s3://{}/{}", grant.bucket, grant.prefix)).collect(),
             answer: is_reached(&tenant),
             intrusions: limit.cut(tenant.intrusions).map(|intrusion| Intrusion {

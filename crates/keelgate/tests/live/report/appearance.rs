@@ -1,9 +1,24 @@
 //! Themes, contrast, narrow screens and paper.
 
-use super::{INTRUSION, Page, REMOTE_CHAIN};
+use keelgate_lab::Browser;
+
+use super::{ACME_LOGS, INTRUSION, Page, REMOTE_CHAIN, crowd};
 
 /// WCAG's least ratio for small text.
 const SOUND_CONTRAST: f64 = 4.5;
+
+const VIEWS: [(&str, &[(&str, &str)]); 10] = [
+    ("overview", &[]),
+    ("paths", &[]),
+    ("paths", &[("target", ACME_LOGS)]),
+    ("subjects", &[]),
+    ("subject", &[("name", "Group support")]),
+    ("who-can", &[("namespace", "globex")]),
+    ("tenants", &[]),
+    ("findings", &[]),
+    ("chain", &[]),
+    ("search", &[("q", "acme")]),
+];
 
 /// The lightness of the page, and the worst contrast of any text with what lies behind it.
 const MEASURE: &str = "(() => {
@@ -37,11 +52,13 @@ fn is_dark(page: &Page) -> bool {
 #[test]
 fn the_theme_follows_the_system_until_it_is_switched_and_paper_is_light() {
     let page = Page::of(&[INTRUSION, REMOTE_CHAIN].concat(), &[]);
-    page.choose("acme");
-    page.emulate("screen", "light");
-    assert!(!is_dark(&page));
-    page.emulate("screen", "dark");
-    assert!(is_dark(&page));
+    for (view, choices) in VIEWS {
+        page.go(view, choices);
+        page.emulate("screen", "light");
+        assert!(!is_dark(&page));
+        page.emulate("screen", "dark");
+        assert!(is_dark(&page));
+    }
     page.click("#theme");
     assert!(!is_dark(&page));
     page.emulate("screen", "light");
@@ -50,20 +67,63 @@ fn the_theme_follows_the_system_until_it_is_switched_and_paper_is_light() {
     assert_eq!(page.evaluate("document.getElementById('theme').ariaChecked"), "true");
 
     page.emulate("print", "dark");
-    page.evaluate("dispatchEvent(new Event('beforeprint'))");
     assert!(!is_dark(&page));
-    assert_eq!(page.evaluate("document.querySelector('#tenants .steps').checkVisibility()"), true);
     page.assert_quiet();
 }
 
 #[test]
-fn on_a_phone_only_the_graph_and_the_matrix_scroll_sideways() {
+fn paper_has_the_whole_chosen_answer_and_no_other() {
+    let page = Page::of(&crowd(180), &[]);
+    page.go("who-can", &[("namespace", "acme")]);
+    assert_eq!(page.texts("#holders tbody tr").len(), 50);
+    // What the browser lays out for the printer is gone once it has printed.
+    let record = "addEventListener('beforeprint', () => (window.printed = document.querySelector('main').innerText))";
+    page.evaluate(record);
+    page.print();
+    let printed = page.evaluate("printed").as_str().unwrap().to_owned();
+    assert_eq!(printed.matches("RoleBinding acme/neighbour -> edit").count(), 180);
+    assert!(printed.contains("system:masters") && !printed.contains("deny-bypassed"), "{printed}");
+    assert_eq!(page.texts("#holders tbody tr").len(), 50);
+
+    page.go("paths", &[("target", ACME_LOGS)]);
+    page.print();
+    let steps = page.evaluate("printed").as_str().unwrap().matches("by RoleBinding acme/neighbour").count();
+    assert_eq!(steps, 180);
+    page.assert_quiet();
+}
+
+#[test]
+fn on_a_phone_only_the_graph_and_the_matrix_scroll_sideways_and_the_target_is_in_view() {
     let page = Page::of(INTRUSION, &[]);
     page.resize(360, 740);
-    page.search("acme");
-    assert_eq!(page.evaluate("document.documentElement.scrollWidth <= innerWidth"), true);
-    let scrolling = "[...document.querySelectorAll('main div')]
-        .filter((it) => it.scrollWidth > it.clientWidth).map((it) => it.className).join()";
-    assert_eq!(page.evaluate(scrolling), "graph,grid");
+    let scrolling = "[document.documentElement, ...document.querySelectorAll('main div')]
+        .filter((it) => it.scrollWidth > it.clientWidth).map((it) => it.className || it.tagName)";
+    let mut all = Vec::new();
+    for (view, choices) in VIEWS {
+        page.go(view, choices);
+        all.extend(serde_json::from_value::<Vec<String>>(page.evaluate(scrolling)).unwrap());
+    }
+    assert_eq!(all, ["graph", "grid"]);
+    page.go("paths", &[("target", ACME_LOGS)]);
+    assert!(page.is_in_window(".node.goal"));
+    page.assert_shows(".node .name", "…");
+    page.assert_quiet();
+}
+
+#[test]
+fn a_chosen_cell_and_its_explanation_are_both_in_view() {
+    let page = Page::of(&crowd(60), &[]);
+    for (width, height) in [(1280, 800), (390, 700)] {
+        page.resize(width, height);
+        page.go("who-can", &[("namespace", "acme")]);
+        page.click("#holders td button");
+        for row in [0, 15, 15] {
+            page.press(&Browser::DOWN.repeat(row));
+            assert!(page.is_in_window("#cell") && page.is_in_window("td [aria-current]"), "{width}, {row}");
+            let [cell, explanation] = ["td [aria-current]", "#cell"]
+                .map(|it| page.evaluate(&format!("document.querySelector('{it}').getBoundingClientRect().toJSON()")));
+            assert!(cell["bottom"].as_f64() <= explanation["top"].as_f64().map(|it| it + 1.0), "{width}, {row}");
+        }
+    }
     page.assert_quiet();
 }

@@ -26,18 +26,26 @@ fn a_cut_is_also_said_on_stderr() {
 }
 
 #[test]
-fn fewer_targets_are_searched_where_each_has_a_crowd_of_sources() {
-    let searched = |admins: usize| {
-        let subjects: Vec<Value> = (0..admins).map(|it| json!({"kind": "User", "name": it.to_string()})).collect();
-        let binding = json!({
-            "apiVersion": "rbac.authorization.k8s.io/v1", "kind": "ClusterRoleBinding", "metadata": {"name": "crowd"},
-            "roleRef": {"kind": "ClusterRole", "name": "cluster-admin"}, "subjects": subjects,
-        });
+fn the_data_grows_as_the_sum_of_holders_and_namespaces_and_not_as_their_product() {
+    let size = |count: usize| {
+        let binding = |name: String, metadata: Value, subject: Value| {
+            let kind = if metadata["namespace"].is_null() { "ClusterRoleBinding" } else { "RoleBinding" };
+            json!({
+                "apiVersion": "rbac.authorization.k8s.io/v1", "kind": kind, "metadata": metadata,
+                "roleRef": {"kind": "ClusterRole", "name": name}, "subjects": [subject],
+            })
+        };
+        let pair = |number: usize| {
+            let (name, account) = (format!("n{number}"), json!({"kind": "ServiceAccount", "name": "ci"}));
+            let wide = binding("edit".into(), json!({"name": name}), json!({"kind": "User", "name": name}));
+            format!("---\n{wide}\n---\n{}\n", binding("edit".into(), json!({"name": "ci", "namespace": name}), account))
+        };
         let scratch = Scratch::default();
-        write_report(&scratch, &format!("---\n{binding}"), &["--limit", "2"]);
-        scratch.read("report.html").matches(r#""family":"#).count()
+        write_report(&scratch, &(0..count).map(pair).collect::<String>(), &[]);
+        scratch.read("report.html").len()
     };
-    assert_eq!((searched(1), searched(500)), (2, 1));
+    let [few, more, most] = [10, 30, 50].map(size);
+    assert!((most - more) * 10 < (more - few) * 11, "{few}, {more}, {most}");
 }
 
 #[test]

@@ -2,7 +2,7 @@
 
 use keelgate_lab::Browser;
 
-use super::Page;
+use super::{ACME_LOGS, Page, crowd};
 
 impl Page {
     fn has_focus_in(&self, selector: &str) -> bool {
@@ -27,6 +27,8 @@ fn tab_and_arrows_walk_the_graph_and_the_matrix() {
     page.tab_to("#theme");
     assert_eq!(page.evaluate("getComputedStyle(document.activeElement).outlineStyle"), "solid");
 
+    page.go("paths", &[("target", ACME_LOGS)]);
+    assert!(page.has_focus_in("h2"));
     page.tab_to(".node");
     page.assert_shows("#path h3", "saml-provider/staff");
     page.press(&Browser::RIGHT.repeat(3));
@@ -37,39 +39,45 @@ fn tab_and_arrows_walk_the_graph_and_the_matrix() {
     assert_eq!(page.evaluate("getComputedStyle(document.querySelector('.node:focus rect')).strokeWidth"), "3.5px");
 
     page.press(Browser::TAB);
-    assert!(page.has_focus_in("#sources > summary"), "the graph is one stop");
+    assert!(page.has_focus_in("#path a"), "the graph is one stop");
+    page.tab_to("#sources summary");
     page.press(Browser::ENTER);
-    assert_eq!(page.evaluate("document.getElementById('sources').open"), true);
+    page.settle();
+    page.assert_shows("#sources li", "by statement 1 of inline policy");
 
-    page.tab_to("#scope");
-    page.press("globex");
+    page.go("who-can", &[]);
+    page.tab_to("#namespace");
+    page.press("g");
+    page.settle();
+    assert!(page.has_focus_in("#namespace"));
     page.tab_to("td button");
+    page.press(Browser::DOWN);
     page.assert_shows("#cell", "tenant-secrets");
-    page.press(&[Browser::RIGHT, Browser::RIGHT, Browser::RIGHT, Browser::LEFT, Browser::DOWN].concat());
-    page.assert_shows("#cell h3", "Group system:masters");
+    page.press(&[Browser::RIGHT, Browser::RIGHT, Browser::RIGHT, Browser::LEFT].concat());
+    page.assert_shows("#cell h3", "Group support");
     page.assert_shows("#cell p", "create pods in namespace globex");
     page.assert_quiet();
 }
 
 #[test]
-fn search_spans_the_sections_and_leads_to_what_it_finds() {
-    let page = Page::of("", &[]);
+fn search_spans_the_views_and_leads_to_what_it_finds() {
+    let page = Page::of(&crowd(12), &[]);
     page.search("SUPPORT");
     let sections = page.texts("#results h3").concat();
-    assert!(["Paths", "Who can", "Findings", "Chain"].iter().all(|name| sections.contains(name)), "{sections}");
+    assert!(["Subjects", "Findings", "Chain"].iter().all(|name| sections.contains(name)), "{sections}");
     page.assert_shows("[role=status]", "results");
-
-    page.press(Browser::ESCAPE);
-    page.press("support list secrets denied");
     page.press(&Browser::ENTER.repeat(2));
-    assert!(page.has_focus_in("td button"));
-    page.assert_shows("#cell", "in namespace globex");
+    page.settle();
+    assert_eq!(page.texts("h2"), ["Group support"]);
 
-    page.search("tenant=globex");
-    page.assert_shows("#results h3", "Tenants");
-    page.press(" nowhere");
-    page.assert_shows("#results .empty", "Nothing on this page matches");
-    page.press(Browser::ESCAPE);
-    assert_eq!(page.evaluate("document.getElementById('results').hidden"), true);
+    page.search("user-1");
+    assert_eq!(page.texts("#found-Subjects .hit"), ["user-1", "user-10", "user-11", "user-12"]);
+    page.click("h1");
+    page.search("\"user-1\"");
+    assert_eq!(page.texts(".hit"), ["user-1"]);
+    page.press("x");
+    page.assert_shows("#results .empty", "still has the rights of their groups");
+    page.after("document.activeElement.dispatchEvent(new KeyboardEvent('keydown', {key: 'Escape', bubbles: true}))");
+    assert_eq!(page.texts("h2"), ["Group support"]);
     page.assert_quiet();
 }

@@ -1,5 +1,9 @@
 // The chain's entries, in order.
 
+import { report } from "../data.js";
+import { badge, heading, html, notice, place } from "../dom.js";
+import { namespaceLink, subjectNamed, withLinks } from "../names.js";
+
 /** @type {Record<string, string>} */
 const ENTRY_MEANINGS = {
   Policy: "The first rule that applies decides. With none, the chain goes on.",
@@ -10,13 +14,18 @@ const ENTRY_MEANINGS = {
   AlwaysDeny: "Has no opinion, despite its name.",
 };
 
-function showChain() {
+/** @returns {View} */
+export function chainView() {
   const { entries, unused } = report.chain;
-  fill(
-    byId("chain-body"),
+  const { firstAlternative } = report.about;
+  const about = "The first entry that allows or denies a request decides it. The API server lets ";
+  const content = [
+    heading("The chain", about, subjectNamed("Group", "system:masters"), " past them all."),
+    firstAlternative && notice(`The inputs hold alternatives. This is the chain of ${firstAlternative}.`),
     html("ol", { class: "card rows entries" }, ...entries.map(entryItem)),
-    ...unused.map((name) => html("p", { class: "notice" }, `Policy ${name} is never asked: no entry has its name.`)),
-  );
+    ...unused.map((name) => notice(`Policy ${name} is never asked: no entry has its name.`)),
+  ];
+  return { title: "The chain", content };
 }
 
 /** @param {([string, ...Child[]] | false | null | "")[]} terms */
@@ -48,21 +57,40 @@ function entryItem(entry, position) {
 
 /** @type {(rule: Rule, id: string) => HTMLElement} */
 function ruleItem(rule, id) {
-  const listed = (/** @type {string[]} */ patterns) => patterns.map((pattern) => pattern || '""').join(", ");
-  /** @param {Fields} fields */
-  const lines = (fields) =>
-    fields.length ? codeLines(fields.map(([field, patterns]) => `${field}: ${listed(patterns)}`)) : ["every request"];
+  /** @type {(field: string, pattern: string) => Child} */
+  const named = (field, pattern) => {
+    if (field === "namespaces" && pattern) return namespaceLink(pattern);
+    const kind = new Map(Object.entries({ users: "User", groups: "Group" })).get(field);
+    return kind ? subjectNamed(kind, pattern) : pattern || '""';
+  };
+  /** @param {Fields[0]} field */
+  const line = ([field, patterns]) => {
+    const listed = patterns.flatMap((pattern) => [", ", named(field, pattern)]).slice(1);
+    return html("div", {}, html("code", {}, `${field}: `, ...listed));
+  };
+  const lines = (/** @type {Fields} */ fields) => (fields.length ? fields.map(line) : ["every request"]);
   const effect = badge(rule.effect === "Deny" ? "no" : "yes", rule.effect);
   return html(
     "div",
     { class: "rule", id },
-    html("h4", {}, effect, " ", rule.name, " ", rule.dryRun && badge("info", "dry run"), " ",
-      rule.expiry && badge("info", rule.expiry), " ", place(rule.place)),
+    html(
+      "h4",
+      {},
+      effect,
+      " ",
+      rule.name,
+      " ",
+      rule.dryRun && badge("info", "dry run"),
+      " ",
+      rule.expiry && badge("info", rule.expiry),
+      " ",
+      place(rule.place),
+    ),
     definitions([
       ["Match", ...lines(rule.matches)],
       rule.except && ["Except", ...lines(rule.except)],
       rule.when.length > 0 && ["When", ...codeLines(rule.when)],
-      ["Reason", rule.reason],
+      ["Reason", ...withLinks(rule.reason)],
     ]),
   );
 }

@@ -1,9 +1,13 @@
 // Paths as a picture. Shortest paths to one target form a tree, which is drawn in layers with the target on the right.
 
+import { parties, partyText } from "./data.js";
+import { counted, roving, svg } from "./dom.js";
+import { stepKey } from "./steps.js";
+
 /**
  * @typedef {object} Branch
  * @property {Branch | null} parent Null for the target.
- * @property {Map<number, Branch>} children By their steps.
+ * @property {Map<string, Branch>} children By their steps.
  * @property {Route} route From here to the target.
  * @property {number} row
  */
@@ -11,7 +15,9 @@
 const BOX = { width: 142, height: 58, padding: 9 };
 const GAP = { across: 92, down: 14, elbow: 16, margin: 6 };
 /** A wide picture shrinks this far to fit, and then scrolls. */
-const LEAST_SCALE = 0.85;
+const LEAST_SCALE = { wide: 0.75, narrow: 0.88 };
+/** There is room for the target and just one layer before it. */
+const isNarrow = () => innerWidth < 640;
 const NAME_SIZE = 13;
 
 /** @type {Record<string, string>} */
@@ -31,16 +37,18 @@ const STEP_LABELS = {
  */
 function layOut(routes) {
   /** @type {Branch} */
-  const root = { parent: null, children: new Map(), route: { source: 0, answer: "yes", steps: [] }, row: 0 };
+  const root = { parent: null, children: new Map(), route: { ...routes[0], answer: "yes", steps: [] }, row: 0 };
   // The longest first, so that they run straight along the top.
   for (const route of routes.toSorted((a, b) => b.steps.length - a.steps.length)) {
     let parent = root;
-    for (const at of route.steps.toReversed()) {
-      const step = report.steps[at];
-      const answer = step.doubts ? "unknown" : parent.route.answer;
-      const own = { source: step.from, answer, steps: [at, ...parent.route.steps] };
-      const branch = parent.children.get(at) ?? { parent, children: new Map(), route: own, row: 0 };
-      parent.children.set(at, branch);
+    for (const step of route.steps.toReversed()) {
+      const source = step === route.steps[0] ? route.source : step.from;
+      const answer = step.doubts.length ? "unknown" : parent.route.answer;
+      const own = { ...route, source, answer, steps: [step, ...parent.route.steps] };
+      const name = `${source} ${stepKey(step)}`;
+      /** @type {Branch} */
+      const branch = parent.children.get(name) ?? { parent, children: new Map(), route: own, row: 0 };
+      parent.children.set(name, branch);
       parent = branch;
     }
   }
@@ -48,7 +56,9 @@ function layOut(routes) {
   /** @type {(branch: Branch) => Branch[]} */
   const visit = (branch) => {
     branch.row = branch.children.size ? row : row++;
-    return [branch, ...[...branch.children.values()].flatMap(visit)];
+    // Where only the layer before the target is in view, its boxes should not stand far apart.
+    const children = [...branch.children.values()].sort((a, b) => (isNarrow() ? a.children.size - b.children.size : 0));
+    return [branch, ...children.flatMap(visit)];
   };
   return visit(root);
 }
@@ -65,7 +75,7 @@ function boxLines(name) {
   if (fits(name)) return [name];
   const characters = [...name];
   let end = 1;
-  while (fits(characters.slice(0, end + 1).join(""))) end++;
+  while (end < characters.length && fits(characters.slice(0, end + 1).join(""))) end++;
   const afterMark = characters.slice(0, end).findLastIndex((character) => "/:-@. ".includes(character)) + 1;
   const split = afterMark > 0 && fits(characters.slice(afterMark).join("")) ? afterMark : end;
   const [first, rest] = [characters.slice(0, split).join(""), characters.slice(split)];
@@ -103,21 +113,21 @@ function arrow(step, from, to) {
   const x = (start + elbow) / 2;
   return svg(
     "g",
-    { class: step.doubts ? "edge unknown" : "edge" },
+    { class: step.doubts.length ? "edge unknown" : "edge" },
     svg("path", { class: "line", d: `M${start} ${y}${turn}H${end - 6}` }),
     svg("path", { class: "tip", d: `M${end} ${endY}l-8-4v8z` }),
     ...lines.map((line, number) => svg("text", { x, y: y - 6 - 12 * (lines.length - 1 - number) }, line)),
-    step.doubts && svg("text", { class: "doubted", x, y: y + 15 }, "unknown"),
+    step.doubts.length > 0 && svg("text", { class: "doubted", x, y: y + 15 }, "unknown"),
   );
 }
 
 /**
- * @param {Target} target
+ * @param {string} target
  * @param {Route[]} routes
  * @param {Route} first The one to start with.
- * @param {(route: Route) => void} onChoice
+ * @param {(route: Route, isByReader: boolean) => void} onChoice
  */
-function drawGraph(target, routes, first, onChoice) {
+export function drawGraph(target, routes, first, onChoice) {
   const [root, ...branches] = layOut(routes);
   const layers = Math.max(...branches.map((branch) => branch.route.steps.length));
   /** @param {Branch} branch */
@@ -130,12 +140,12 @@ function drawGraph(target, routes, first, onChoice) {
   const edges = svg("g", { "aria-hidden": "true" });
   const drawn = branches.map((branch) => {
     const { source, answer, steps } = branch.route;
-    const { kind, name } = report.parties[source];
+    const { kind, name } = parties[source];
     const label = `${partyText(source)}: ${answer}, ${counted(steps.length, "step")}`;
     const attributes = { class: `node ${answer}`, role: "button", tabindex: -1, transform: moved(branch) };
-    const short = kind.startsWith("IAM") ? name.slice(name.lastIndexOf("/") + 1) : name;
+    const short = kind.startsWith("IAM") ? name.replace(/.*\//, "…/") : name;
     const node = svg("g", attributes, svg("title", {}, label), ...box(kind, short));
-    const edge = arrow(report.steps[steps[0]], corner(branch), corner(branch.parent ?? root));
+    const edge = arrow(steps[0], corner(branch), corner(branch.parent ?? root));
     node.addEventListener("click", () => choose(branch));
     node.addEventListener("focus", () => choose(branch));
     // Where a dashed arrow shares its end with a solid one, the solid one shows.
@@ -144,7 +154,7 @@ function drawGraph(target, routes, first, onChoice) {
   });
 
   /** @param {Branch} chosen */
-  function choose(chosen) {
+  function choose(chosen, isByReader = true) {
     const way = new Set();
     for (let at = /** @type {Branch | null} */ (chosen); at; at = at.parent) way.add(at);
     for (const { branch, node, edge } of drawn) {
@@ -153,26 +163,26 @@ function drawGraph(target, routes, first, onChoice) {
       // Arrows share their ends, and the last is drawn on top.
       if (edge.classList.toggle("on", way.has(branch))) edges.append(edge);
     }
-    onChoice(chosen.route);
+    onChoice(chosen.route, isByReader);
   }
 
-  const [, action, object] = target.name.match(/^(?:(\S+) on )?(.*)$/) ?? [];
-  const goal = svg("g", { class: "node goal", transform: moved(root) }, svg("title", {}, target.name));
+  const [, action, object] = target.match(/^(?:(\S+) on )?(.*)$/) ?? [];
+  const goal = svg("g", { class: "node goal", transform: moved(root) }, svg("title", {}, target));
   goal.append(...box(action ?? "Target", object));
   const width = corner(root).x + BOX.width + GAP.margin;
   const height = Math.max(...branches.map((branch) => corner(branch).y)) + BOX.height + GAP.margin;
-  const attributes = { viewBox: `0 0 ${width} ${height}`, role: "group", "aria-label": `Paths to ${target.name}` };
+  const attributes = { viewBox: `0 0 ${width} ${height}`, role: "group", "aria-label": `Paths to ${target}` };
   const picture = svg("svg", attributes, edges, goal, ...drawn.map(({ node }) => node));
   picture.style.setProperty("--widest", `${width}px`);
-  picture.style.setProperty("--narrowest", `${width * LEAST_SCALE}px`);
+  picture.style.setProperty("--narrowest", `${width * LEAST_SCALE[isNarrow() ? "narrow" : "wide"]}px`);
 
   roving(picture, (from, key) => {
     const here = drawn.find(({ node }) => node === from)?.branch;
     return here && drawn.find(({ branch }) => branch === beside(here, key, branches))?.node;
   });
-  const start = drawn.find(({ branch }) => String(branch.route.steps) === String(first.steps)) ?? drawn[0];
+  const start = drawn.find(({ branch }) => branch.route.source === first.source) ?? drawn[0];
   start.node.setAttribute("tabindex", "0");
-  choose(start.branch);
+  choose(start.branch, false);
   return picture;
 }
 
