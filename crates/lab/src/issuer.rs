@@ -36,7 +36,7 @@ pub fn now() -> u64 {
 /// `base` with the fields of `changes`. The string `"-"` removes one.
 pub fn with(mut base: Value, changes: &Value) -> Value {
     let fields = base.as_object_mut().expect("an object");
-    fields.extend(changes.as_object().unwrap().clone());
+    fields.extend(changes.as_object().expect("an object").clone());
     fields.retain(|_, value| value != "-");
     base
 }

@@ -36,10 +36,8 @@ struct AddedRule {
 
 /// Brings the reference's defaults up to `version`. Both lists are sorted by name, and stay so.
 ///
-/// If the version is not known, the roles that people and workloads hold get what they have in any release, so that a
-/// no is true on all of them. The scheduler and the controllers get more only if the inputs name them. They would
-/// otherwise be listed for clusters on which they lack the right, and whoever can become every account of kube-system
-/// has all those rights already.
+/// If the version is not known, the roles stay the reference's, which a real server has confirmed. The exception is
+/// the scheduler or a controller that the inputs name, since a route through its new rights would otherwise be missed.
 pub(crate) fn add_later_defaults(
     roles: &mut Vec<Role>,
     bindings: &mut Vec<Binding>,
@@ -50,7 +48,7 @@ pub(crate) fn add_later_defaults(
             Some(version) => addition.since <= version,
             None => {
                 let of_control_plane = addition.controller.as_ref().or(addition.user.as_ref());
-                of_control_plane.is_none_or(|name| is_named(name, roles, bindings))
+                of_control_plane.is_some_and(|name| is_named(name, roles, bindings))
             }
         };
         if applies {

@@ -45,10 +45,10 @@ const TO_SECRET: &str = "reach --from user:dana --to secret:shop/db";
 #[test]
 fn default_roles_follow_the_version() {
     let viewer = binding("view", DANA);
-    assert_eq!(answers(&viewer, "can-i list events.events.k8s.io --as dana"), "ynyyy");
+    assert_eq!(answers(&viewer, "can-i list events.events.k8s.io --as dana"), "nnyyy");
     assert_eq!(answers(&viewer, "can-i create events.events.k8s.io --as dana"), "nnnnn");
-    assert_eq!(answers(&viewer, "can-i get /flagz --as a --as-group system:monitoring"), "ynnyy");
-    assert_eq!(answers(&viewer, "can-i list clustertrustbundles --as system:serviceaccount:a:b"), "ynnny");
+    assert_eq!(answers(&viewer, "can-i get /flagz --as a --as-group system:monitoring"), "nnnyy");
+    assert_eq!(answers(&viewer, "can-i list clustertrustbundles --as system:serviceaccount:a:b"), "nnnny");
     assert_eq!(answers(&viewer, "can-i create resourceclaims --as system:kube-scheduler"), "nnnyy");
     // A role of the inputs replaces the default on every version.
     let replaced = viewer + &rbac("ClusterRole", "metadata: {name: 'system:aggregate-to-view'}");

@@ -116,9 +116,9 @@ fn named_below(path: &Path, depth: usize) -> Vec<String> {
     if path.is_dir() {
         return entries(path).flat_map(|it| named_below(&it, depth + usize::from(!it.ends_with("mod.rs")))).collect();
     }
-    let code =
-        if path.extension().is_some_and(|it| it == "rs") { fs::read_to_string(path).unwrap() } else { String::new() };
-    // A file's own tests stand at its end, and may use whatever they like.
+    let is_code = path.extension().is_some_and(|it| it == "rs") && !path.ends_with("tests.rs");
+    let code = if is_code { fs::read_to_string(path).unwrap() } else { String::new() };
+    // A module's own tests stand at its end or in `tests.rs`, and may use whatever they like.
     named_in_root(code.split("#[cfg(test)]\nmod tests {").next().unwrap(), depth)
 }
 

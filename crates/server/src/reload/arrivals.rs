@@ -41,7 +41,7 @@ struct Version {
 impl Version {
     fn of(found: &Metadata) -> Self {
         let inode = inode_of(found);
-        Self { inode: inode.number, length_and_time: found.is_file().then(|| (found.len(), inode.modified)) }
+        Self { inode: inode.number, length_and_time: found.is_file().then_some((found.len(), inode.modified)) }
     }
 }
 
