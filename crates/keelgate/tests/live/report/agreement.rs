@@ -155,10 +155,11 @@ impl Comparison {
                 "{context}"
             );
             for row in list(&self.json(&["reach", "--from", &from])["sources"]) {
-                // The page leaves out a Secret of a namespace whose Secrets it lists as a whole.
+                // The command also has rows for what is left of a wider one, where the page has the wider one alone.
                 let target = row["target"].as_str().unwrap();
                 let around = target.rsplit_once('/').map(|(start, _)| format!("{start}/*"));
                 let found = shown.get(target).or_else(|| shown.get(&around?));
+                let found = found.or_else(|| shown.get("* on *").filter(|_| target.contains(" on ")));
                 assert!(
                     found.is_some_and(|(answer, _)| *answer == row["answer"] || answer == "yes"),
                     "{context}: {row}\n{found:?}"
@@ -200,7 +201,9 @@ impl Comparison {
                 "[...document.querySelectorAll('#holders tbody tr')]
                     .map((row) => [row.cells[0].textContent, row.cells[{column}].textContent]).filter(([, it]) => it)"
             );
-            let shown: BTreeSet<(String, String)> = serde_json::from_value(self.page.evaluate(&cells)).unwrap();
+            let shown: Vec<(String, String)> = serde_json::from_value(self.page.evaluate(&cells)).unwrap();
+            // A combination may also have a vaguer row among the subjects, which the text leaves out too.
+            let shown = BTreeMap::from_iter(shown);
             assert_eq!(
                 shown,
                 rows.map(|row| (name(row), word(row))).collect(),
