@@ -1,12 +1,13 @@
-//! Unpacks gzip, which is known by its content, since stdin and Firehose's files have no telling name.
+//! Decompresses gzipped logs. The format is detected from the content, since stdin has no name and Firehose's files
+//! have no `.gz`.
 
 use std::io::{self, BufRead, BufReader, Read};
 
 use flate2::bufread::MultiGzDecoder;
 
-/// Firehose compresses what CloudWatch has compressed already.
+/// CloudWatch gzips what it exports, and Firehose may gzip that again on its way to S3.
 const MAX_LAYERS: usize = 2;
-/// No text starts with this byte. One byte is all that a pipe is sure to give without waiting.
+/// The first byte of gzip, with which no text starts. Waiting for a second one could block on a pipe.
 const GZIP: u8 = 0x1f;
 const OTHER_FORMATS: [(&[u8], &str); 5] = [
     (b"PK\x03\x04", "zip"),

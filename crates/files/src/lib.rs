@@ -25,7 +25,7 @@ const EXTENSIONS: [&str; 3] = ["yaml", "yml", "json"];
 /// Why a file could not be read or written.
 #[derive(Debug, thiserror::Error)]
 pub enum FileError {
-    /// The system refused.
+    /// A file could not be opened or read.
     #[error("cannot read {name}")]
     Read {
         /// The input's name.
@@ -33,7 +33,7 @@ pub enum FileError {
         /// What the system said.
         source: io::Error,
     },
-    /// The system refused.
+    /// A file could not be created or replaced.
     #[error("cannot write {name}")]
     Write {
         /// The file's name.
@@ -50,7 +50,7 @@ pub enum FileError {
     /// A pattern of `--exclude` is malformed.
     #[error("--exclude takes a pattern in gitignore's syntax")]
     Pattern(#[source] ignore::Error),
-    /// A line of an ignore file is.
+    /// A line of an ignore file is malformed.
     #[error("{name} takes patterns in gitignore's syntax")]
     IgnoreFile {
         /// The file's name.

@@ -2,7 +2,7 @@
 
 use std::sync::atomic::{AtomicUsize, Ordering};
 
-/// The result for each item, in their order.
+/// Runs `work` on each item, on as many threads as there are cores. The results are in the order of the items.
 pub fn in_parallel<T: Sync, R: Send>(items: &[T], work: impl Fn(&T) -> R + Sync) -> Vec<R> {
     /// As much as a main thread has, since the work may go down a tree as deep as the limit on nesting.
     const STACK_BYTES: usize = 8 << 20;

@@ -36,7 +36,7 @@ pub fn list_logs(path: &Path) -> Result<Vec<PathBuf>, FileError> {
 pub enum Record<'a> {
     /// A JSON object, or any item of a list. It may be cut off.
     Json(&'a [u8]),
-    /// An object whose list has been handed out before, and is now empty.
+    /// An object that wrapped a list of records. Those have been returned already, so its list is empty here.
     Wrapper(&'a [u8]),
     /// A line that does not start as JSON does.
     Text(&'a [u8]),
@@ -71,7 +71,7 @@ enum Found {
     Unclosed,
 }
 
-/// Called before each read that may have to wait.
+/// Called before a read that may block, so that the caller can flush its output while it follows a live log.
 type Waiting<'a> = &'a mut dyn FnMut();
 
 impl Records {
@@ -246,7 +246,7 @@ impl Records {
         }
     }
 
-    /// The lists around a value that is cut off will not be closed either.
+    /// Ends a truncated value. The lists around it are forgotten, since their closing brackets were lost with it.
     fn cut_off(&mut self) -> Found {
         self.lists.clear();
         Found::Json
@@ -266,7 +266,7 @@ impl Records {
         self.list_keys.iter().any(|key| before.strip_suffix(key.as_bytes()).is_some_and(|rest| rest.ends_with(b"\"")))
     }
 
-    /// Whether the string ends on its line.
+    /// Appends a JSON string to the record. Returns false if the line ends before the string does.
     fn keep_string(&mut self, waiting: Waiting<'_>) -> io::Result<bool> {
         self.keep(1);
         loop {
@@ -286,7 +286,7 @@ impl Records {
         }
     }
 
-    /// Keeps all before the first of three bytes, and gives that byte.
+    /// Appends input to the record up to the first of these three bytes, and returns which one that is.
     fn keep_until(&mut self, [one, two, three]: [u8; 3], waiting: Waiting<'_>) -> io::Result<Option<u8>> {
         while self.peek(waiting)?.is_some() {
             let buffer = self.input.buffer();
@@ -307,7 +307,7 @@ impl Records {
         self.input.consume(length);
     }
 
-    /// Drops such bytes, and gives the first other one.
+    /// Skips the bytes for which `is_dropped` holds, and returns the next one without consuming it.
     fn skip(&mut self, is_dropped: impl Fn(u8) -> bool, waiting: Waiting<'_>) -> io::Result<Option<u8>> {
         loop {
             match self.peek(waiting)? {

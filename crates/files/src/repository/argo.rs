@@ -8,16 +8,16 @@ use keelgate_document::{Digest, Object};
 use serde_json::{Map, Value, json};
 
 use super::chart::{self, Chart, Release};
-use super::job::{Job, unread_file};
+use super::job::{Job, digest_of_file};
 use super::kustomize::{self, Build};
-use super::manifest::{at, items_at, shown_url, text_at, written};
+use super::manifest::{at, items_at, scalar_text, shown_url, text_at};
 use super::plan::{Plan, Planner, not_here};
 use super::programs::Failure;
 use super::{git, walk};
 
 const OWN_CLUSTER: [&str; 2] = ["https://kubernetes.default.svc", "in-cluster"];
 
-pub(super) fn takes(object: Object<'_>) -> bool {
+pub(super) fn handles(object: Object<'_>) -> bool {
     (object.group(), object.kind) == ("argoproj.io", "Application")
 }
 
@@ -34,7 +34,7 @@ pub(super) fn plan(planner: &Planner<'_, '_>) -> Plan {
         sources.extend(spec.get("source"));
     }
     for source in &sources {
-        // One with only a `ref` lends its files to the others.
+        // A source with only a `ref` deploys nothing. It is there so that the others can name its files as `$REF/`.
         if source.get("ref").is_some() && text_at(source, "/path").or(text_at(source, "/chart")).is_none() {
             continue;
         }
@@ -59,20 +59,20 @@ struct Application<'a, 'p, 'o> {
     sources: &'a [&'a Value],
     source: &'a Value,
     plan: &'a mut Plan,
-    /// Of the files that decide what it deploys, in case it turns out to be unread.
+    /// Digests of the files that decide what it deploys. If it turns out unread, `diff` compares these instead.
     digests: Vec<Digest>,
 }
 
 impl Application<'_, '_, '_> {
-    fn tops_with(&mut self, source: &Value, path: &str) -> Vec<PathBuf> {
+    fn repository_roots_with(&mut self, source: &Value, path: &str) -> Vec<PathBuf> {
         let url = text_at(source, "/repoURL");
-        let tops = self.planner.tops_with(url, path);
+        let repository_roots = self.planner.repository_roots_with(url, path);
         let (name, revision) =
             (git::identity(url.unwrap_or_default()), text_at(source, "/targetRevision").unwrap_or("HEAD"));
-        if !tops.is_empty() {
+        if !repository_roots.is_empty() {
             self.planner.note_source(self.plan, url, format!("{name} at {revision}"));
         }
-        tops
+        repository_roots
     }
 
     fn add_source(&mut self) -> Result<(), Failure> {
@@ -91,15 +91,15 @@ impl Application<'_, '_, '_> {
             return Ok(());
         }
         let path = text_at(source, "/path").unwrap_or(".");
-        let tops = self.tops_with(source, path);
-        if tops.is_empty() {
-            // Its values may be here all the same.
+        let repository_roots = self.repository_roots_with(source, path);
+        if repository_roots.is_empty() {
+            // The chart is elsewhere, but its files of values may be here. This call records their digests.
             _ = self.release(Chart::Local(PathBuf::new()), None);
             return Err(not_here(path, url));
         }
-        for top in &tops {
+        for top in &repository_roots {
             let folder = workspace.resolve(top, path.trim_start_matches('/')).map_err(Failure::of)?;
-            if self.planner.admits(self.plan, &folder) {
+            if self.planner.can_follow(self.plan, &folder) {
                 self.add_folder(top, folder)?;
             }
         }
@@ -117,11 +117,11 @@ impl Application<'_, '_, '_> {
             return Err(self.with_all_of(&folder, "it uses a plugin, and no plugin is run".into()));
         }
         let is = |kind: &str| source.get(kind).is_some_and(|it| !it.is_null());
-        let is_said = is("helm") || is("kustomize") || is("directory");
-        if is("helm") || (!is_said && folder.join(chart::FILE_NAME).is_file()) {
+        let has_explicit_type = is("helm") || is("kustomize") || is("directory");
+        if is("helm") || (!has_explicit_type && folder.join(chart::FILE_NAME).is_file()) {
             let release = self.release(Chart::Local(folder.clone()), Some((top, &folder)))?;
             self.plan.jobs.push(Job::Chart(Box::new(release)));
-        } else if is("kustomize") || (!is_said && kustomize::file_in(&folder).is_some()) {
+        } else if is("kustomize") || (!has_explicit_type && kustomize::file_in(&folder).is_some()) {
             self.plan.jobs.push(Job::Kustomize(Build { folder, additions: additions(at(source, "/kustomize")) }));
         } else {
             self.add_directory(&folder)?;
@@ -132,8 +132,7 @@ impl Application<'_, '_, '_> {
     /// A failure that counts as changed whenever any file of the folder has.
     fn with_all_of(&mut self, folder: &Path, cause: String) -> Failure {
         let files = walk::list(self.planner.workspace, folder, |path, _| walk::file_name(path) == ".git").files;
-        self.digests
-            .extend(files.iter().map(|path| unread_file(&Arc::from(""), &walk::real(path), Failure::of("")).digest));
+        self.digests.extend(files.iter().map(|path| digest_of_file(&walk::real(path))));
         Failure::of(cause)
     }
 
@@ -169,8 +168,8 @@ impl Application<'_, '_, '_> {
             .map_or(Ok(()), |(path, why)| Err(Failure::of(format_args!("{} {why}", workspace.name(path)))))
     }
 
-    /// `local` is the top of the repository and the chart's folder, if the chart is here. Every file of values that
-    /// can be read is noted, even if another cannot.
+    /// Translates the source's `helm` settings. `local` is the repository's root and the chart's folder, if the chart
+    /// is in this repository. All readable files of values are recorded, even if another one fails.
     fn release(&mut self, chart: Chart, local: Option<(&Path, &Path)>) -> Result<Release, Failure> {
         let (object, settings) = (self.planner.object(), at(self.source, "/helm"));
         let namespace = text_at(settings, "/namespace").or(self.plan.namespace.as_deref());
@@ -193,7 +192,7 @@ impl Application<'_, '_, '_> {
         let inline = settings.get("valuesObject").filter(|it| it.is_object()).map(Value::to_string);
         release.values.extend(inline.or(text_at(settings, "/values").map(str::to_owned)).map(Arc::new));
         for parameter in items_at(settings, "/parameters") {
-            let (name, value) = (written(at(parameter, "/name")), written(at(parameter, "/value")));
+            let (name, value) = (scalar_text(at(parameter, "/name")), scalar_text(at(parameter, "/value")));
             let is_list = value.starts_with('{') && value.ends_with('}');
             let value = if is_list { value } else { value.replace("\\,", ",").replace(',', "\\,") };
             let value =
@@ -204,17 +203,17 @@ impl Application<'_, '_, '_> {
             ));
         }
         for parameter in items_at(settings, "/fileParameters") {
-            match self.read(&written(at(parameter, "/path")), local) {
+            match self.read(&scalar_text(at(parameter, "/path")), local) {
                 Ok((_, text)) => {
-                    release.flags.push(format!("--set-literal={}={text}", written(at(parameter, "/name"))))
+                    release.flags.push(format!("--set-literal={}={text}", scalar_text(at(parameter, "/name"))))
                 }
                 Err(failure) => fault = fault.or(Some(failure)),
             }
         }
         release.flags.extend(text_at(settings, "/kubeVersion").map(|version| format!("--kube-version={version}")));
-        release
-            .flags
-            .extend(items_at(settings, "/apiVersions").map(|version| format!("--api-versions={}", written(version))));
+        release.flags.extend(
+            items_at(settings, "/apiVersions").map(|version| format!("--api-versions={}", scalar_text(version))),
+        );
         fault.map_or(Ok(release), Err)
     }
 
@@ -223,8 +222,8 @@ impl Application<'_, '_, '_> {
         let (workspace, sources) = (self.planner.workspace, self.sources);
         let (start, rest) = match (name.strip_prefix('$').and_then(|it| it.split_once('/')), name.strip_prefix('/')) {
             (Some((reference, rest)), _) => {
-                let lender = sources.iter().find(|it| text_at(it, "/ref") == Some(reference));
-                (lender.and_then(|it| self.tops_with(it, rest).into_iter().next()), rest)
+                let referenced = sources.iter().find(|it| text_at(it, "/ref") == Some(reference));
+                (referenced.and_then(|it| self.repository_roots_with(it, rest).into_iter().next()), rest)
             }
             (None, Some(rest)) => (local.map(|(top, _)| top.to_owned()), rest),
             (None, None) => (local.map(|(_, folder)| folder.to_owned()), name),

@@ -19,7 +19,7 @@ pub(super) struct Exclusions {
     patterns: Option<Gitignore>,
     /// The folder as the user named it, since a pattern may also be written from the working directory.
     named: PathBuf,
-    /// That of the folder itself, and then that of its counterpart.
+    /// The ignore files of the folder itself and, in a `diff`, those of the other folder.
     sides: Vec<IgnoreFiles>,
 }
 
@@ -36,7 +36,7 @@ impl Exclusions {
         Ok(Self { patterns: Some(builder.build().map_err(FileError::Pattern)?), named, sides })
     }
 
-    /// `relative` starts at the folder.
+    /// Whether a path, which is relative to the folder, is left out.
     pub(super) fn has(&self, relative: &Path, is_folder: bool) -> bool {
         let from_here = self.named.join(relative);
         let spellings = [relative, &from_here].into_iter().filter(|it| !it.has_root());
@@ -69,7 +69,8 @@ impl IgnoreFiles {
         Self { folder, top, by_folder: Mutex::default(), error: Mutex::default() }
     }
 
-    /// The nearest file that speaks of a path decides. A folder that the user named is read whatever they say of it.
+    /// As in git, the nearest ignore file with a matching pattern decides. The folder that the user named is never left
+    /// out itself.
     fn has(&self, relative: &Path, is_folder: bool) -> bool {
         let mut paths = relative.ancestors().filter(|it| it.file_name().is_some());
         paths.any(|part| {

@@ -10,7 +10,7 @@ use super::chart::{self, Chart, Release};
 use super::job::Job;
 use super::kustomize::{self, Build};
 use super::lookup::{Store, entries};
-use super::manifest::{Manifest, at, items_at, text_at, written};
+use super::manifest::{Manifest, at, items_at, scalar_text, text_at};
 use super::plan::{Plan, Planner, not_here};
 use super::programs::Failure;
 use super::substitute::Variables;
@@ -32,9 +32,8 @@ const NEVER_APPLIED: [&str; 10] = [
     ".flux.yaml",
     ".sourceignore",
 ];
-const MAX_RELEASE_NAME: usize = 53;
 
-pub(super) fn takes(object: Object<'_>) -> bool {
+pub(super) fn handles(object: Object<'_>) -> bool {
     let group = object.group();
     matches!(
         (group, object.kind),
@@ -42,9 +41,9 @@ pub(super) fn takes(object: Object<'_>) -> bool {
     )
 }
 
-/// What git and Flux know this repository as.
+/// The URLs that stand for this repository: its git remotes, and the source that `flux bootstrap` wrote.
 pub(super) fn own_repositories(workspace: &Workspace<'_>, store: &Store) -> Vec<String> {
-    let urls = store.all("GitRepository", BOOTSTRAPPED).filter_map(|met| text_at(met.manifest.spec(), "/url"));
+    let urls = store.all("GitRepository", BOOTSTRAPPED).filter_map(|located| text_at(located.manifest.spec(), "/url"));
     urls.map(git::identity).chain(workspace.remotes()).collect()
 }
 
@@ -80,7 +79,8 @@ impl<'s> Source<'s> {
         }
     }
 
-    /// The same with a path in it. An ArtifactGenerator's artifact is traced back to what it copies.
+    /// Finds the source and the path within it. If the source is an ArtifactGenerator's artifact, both are traced back
+    /// to the source from which it was copied.
     fn with_path(planner: &Planner<'s, '_>, reference: &Value, path: &str) -> (Self, String) {
         let own = Self::of(planner, reference);
         let names = planner
@@ -107,18 +107,20 @@ impl<'s> Source<'s> {
         text_at(self.found?.spec(), "/url")
     }
 
-    /// The tops of this repository that have `path`, if this is the source. The plan notes how it is named.
-    fn tops_with(&self, planner: &Planner<'_, '_>, path: &str, plan: &mut Plan) -> Vec<PathBuf> {
-        let tops = match (self.is_bootstrapped, self.is_git) {
-            (true, _) => planner.workspace.tops_with(path.trim_start_matches('/'), planner.from),
-            (false, true) => planner.tops_with(self.url(), path),
+    /// The candidates for this repository's root under which `path` exists, or none if the source is another
+    /// repository. The source's URL and revision go into the plan, so that `diff` sees when they change.
+    fn repository_roots_with(&self, planner: &Planner<'_, '_>, path: &str, plan: &mut Plan) -> Vec<PathBuf> {
+        let repository_roots = match (self.is_bootstrapped, self.is_git) {
+            (true, _) => planner.workspace.repository_roots_with(path.trim_start_matches('/'), planner.from),
+            (false, true) => planner.repository_roots_with(self.url(), path),
             (false, false) => Vec::new(),
         };
         let pinned = self.found.map(|it| ["/ref", "/ignore"].map(|key| at(it.spec(), key)));
         let pinned = pinned.into_iter().flatten().filter(|it| !it.is_null()).map(|it| format!(" at {it}"));
         let name = self.url().map_or_else(|| self.description.clone(), git::identity);
-        // What a source leaves out is read all the same, so taking something off that list must show in another way.
-        let ignored = tops
+        // Files that `.sourceignore` lists are read all the same. Removing a pattern deploys more without changing what
+        // is read, so the patterns are made part of the source's description, which `diff` compares.
+        let ignored = repository_roots
             .iter()
             .filter_map(|top| planner.workspace.text(&planner.workspace.resolve(top, ".sourceignore").ok()?).ok());
         let ignored = ignored.map(|text| {
@@ -127,18 +129,20 @@ impl<'s> Source<'s> {
                 text.lines().filter(|it| !it.is_empty() && !it.starts_with('#')).collect::<Vec<_>>()
             )
         });
-        if !tops.is_empty() {
+        if !repository_roots.is_empty() {
             planner.note_source(plan, self.url(), name + &pinned.chain(ignored).collect::<String>());
         }
-        if !tops.is_empty() && self.found.is_some_and(|it| items_at(it.spec(), "/include").next().is_some()) {
+        if !repository_roots.is_empty() && self.found.is_some_and(|it| items_at(it.spec(), "/include").next().is_some())
+        {
             let message = format!("deploys from {}, which includes another repository", self.description);
             plan.gaps.push(planner.gap(Failure { message, ..not_here("", "") }, [self.digest]));
         }
-        tops
+        repository_roots
     }
 }
 
-/// The source and the folder of it that an artifact is, if its copies keep their places within one folder.
+/// The alias of the source and the folder that an artifact mirrors. None unless all its copies come from that one
+/// folder and keep their relative paths.
 fn copied_folder(artifact: &Value) -> Option<(&str, &str)> {
     let mut origins = items_at(artifact, "/copy").map(|copy| {
         let (alias, from) = text_at(copy, "/from")?.strip_prefix('@')?.split_once('/')?;
@@ -156,14 +160,14 @@ fn of_kustomization(planner: &Planner<'_, '_>) -> Plan {
     let (source, path) = Source::with_path(planner, at(spec, "/sourceRef"), text_at(spec, "/path").unwrap_or("./"));
     let path = path.as_str();
     let mut plan = Plan { variables: variables(planner), ..Plan::default() };
-    let tops = source.tops_with(planner, path, &mut plan);
-    if tops.is_empty() {
+    let repository_roots = source.repository_roots_with(planner, path, &mut plan);
+    if repository_roots.is_empty() {
         let more = plan.variables.sources.into_iter().chain([source.digest]);
         return planner.give_up(not_here(path, source.url().unwrap_or(&source.description)), more);
     }
-    let folders = tops.iter().filter_map(|top| workspace.resolve(top, path.trim_start_matches('/')).ok());
+    let folders = repository_roots.iter().filter_map(|top| workspace.resolve(top, path.trim_start_matches('/')).ok());
     for folder in folders {
-        if !planner.admits(&mut plan, &folder) {
+        if !planner.can_follow(&mut plan, &folder) {
             continue;
         }
         let mut additions = additions(spec, &folder);
@@ -194,7 +198,7 @@ fn additions(spec: &Value, folder: &Path) -> Map<String, Value> {
     if let Some(Value::Array(components)) =
         fields.get_mut("components").filter(|_| at(spec, "/ignoreMissingComponents") == true)
     {
-        components.retain(|it| folder.join(written(it)).exists());
+        components.retain(|it| folder.join(scalar_text(it)).exists());
     }
     add_older_patches(spec, &mut fields);
     fields.extend(labels(spec).map(|labels| ("labels".to_owned(), labels)));
@@ -257,7 +261,7 @@ fn variables(planner: &Planner<'_, '_>) -> Variables {
         variables.sources.extend([digest, Digest::of([kind, name])]);
         match found {
             Some(holder) => variables.values.extend(entries(holder)),
-            // It may set any variable anew.
+            // A ConfigMap or Secret that we cannot see may override any earlier variable, so none is known any more.
             None => (variables.values, variables.is_open) = (Default::default(), true),
         }
     }
@@ -265,7 +269,7 @@ fn variables(planner: &Planner<'_, '_>) -> Variables {
     variables.sources.push(Digest::of([inline.to_string()]));
     variables
         .values
-        .extend(inline.as_object().into_iter().flatten().map(|(name, value)| (name.clone(), Some(written(value)))));
+        .extend(inline.as_object().into_iter().flatten().map(|(name, value)| (name.clone(), Some(scalar_text(value)))));
     variables.values.values_mut().flatten().for_each(|value| value.retain(|c| c != '\n'));
     variables
 }
@@ -295,14 +299,14 @@ fn of_release(planner: &Planner<'_, '_>) -> Plan {
     let path = text_at(chart, "/chart").unwrap_or_default();
     let is_in_git = source.is_git || (source.is_bootstrapped && !source.description.starts_with("HelmRepository"));
     let top = if is_in_git && !path.is_empty() {
-        source.tops_with(planner, path, &mut plan).into_iter().next()
+        source.repository_roots_with(planner, path, &mut plan).into_iter().next()
     } else {
         None
     };
     let folder = top.as_ref().and_then(|top| planner.workspace.resolve(top, path.trim_start_matches('/')).ok());
     release.chart =
         match (top.zip(folder), source.url().filter(|_| planner.workspace.options.may_fetch && !source.is_git)) {
-            (Some((_, folder)), _) if !planner.admits(&mut plan, &folder) => return plan,
+            (Some((_, folder)), _) if !planner.can_follow(&mut plan, &folder) => return plan,
             (Some((top, folder)), _) => {
                 if let Err(failure) = add_value_files(planner.workspace, chart, &top, &mut release) {
                     return planner.give_up(failure, digests);
@@ -330,7 +334,8 @@ fn of_release(planner: &Planner<'_, '_>) -> Plan {
     plan
 }
 
-/// Gives the digests of the ConfigMaps and Secrets of its values, and the first that cannot be read.
+/// Adds `valuesFrom` and `values` to the release. Returns the digests of the ConfigMaps and Secrets that it names, and
+/// the name of the first one that cannot be read.
 fn add_values(planner: &Planner<'_, '_>, release: &mut Release) -> (Vec<Digest>, Option<String>) {
     let (spec, mut digests, mut unknown) = (planner.object().spec(), Vec::new(), None);
     for reference in items_at(spec, "/valuesFrom") {
@@ -347,12 +352,12 @@ fn add_values(planner: &Planner<'_, '_>, release: &mut Release) -> (Vec<Digest>,
     release.values.extend(spec.get("values").filter(|it| it.is_object()).map(|values| Arc::new(values.to_string())));
     // A variable that could not be filled in may switch anything on.
     let has_placeholder =
-        planner.lookup.asker.unknown_values.filter(|_| release.values.iter().any(|it| it.contains("${")));
+        planner.lookup.deployer.unknown_values.filter(|_| release.values.iter().any(|it| it.contains("${")));
     digests.extend(has_placeholder);
     (digests, unknown.or(has_placeholder.map(|_| "a variable".into())))
 }
 
-/// They are named from the top of the repository, and take the place of the chart's own values.
+/// Adds `valuesFiles`. Flux resolves them from the repository's root, and they replace the chart's own values.
 fn add_value_files(workspace: &Workspace<'_>, chart: &Value, top: &Path, release: &mut Release) -> Result<(), Failure> {
     let mut texts = Vec::new();
     for name in
@@ -375,7 +380,7 @@ fn add_value_files(workspace: &Workspace<'_>, chart: &Value, top: &Path, release
 /// Flux cuts a name that Helm would refuse, and ends it with a part of its hash.
 fn shortened(name: String) -> String {
     use sha2::Digest as _;
-    if name.len() <= MAX_RELEASE_NAME {
+    if name.len() <= chart::MAX_RELEASE_NAME_LENGTH {
         return name;
     }
     let hash: String = sha2::Sha256::digest(&name).iter().take(6).map(|byte| format!("{byte:02x}")).collect();

@@ -9,53 +9,53 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use keelgate_document::{Digest, GitSource, Input, Origin, Place, Tree, Turn, Unread};
 
 use super::job::{Job, Outcome, unread};
-use super::lookup::{Lookup, Met, Store};
+use super::lookup::{Located, Lookup, Store};
 use super::manifest::Manifest;
 use super::plan::{Plan, Planner};
 use super::programs::Failure;
-use super::roots::{Content, Root, Top};
+use super::roots::{Content, Root, Roots};
 use super::workspace::Workspace;
-use super::{argo, flux, others, walk};
+use super::{argo, flux, unsupported, walk};
 use crate::in_parallel;
 
 /// Objects that deploy further objects can do so without end.
 const MAX_FOLLOWED: usize = 20_000;
 const MAX_STEPS_FOLLOWED: usize = 40;
 
-/// All that one root leads to.
+/// Everything that one root holds or deploys.
 #[derive(Default)]
-struct Yield {
+struct RootContents {
     /// What the root itself holds, and then what is deployed from there.
     parts: [Outcome; 2],
     git_sources: Vec<GitSource>,
     /// The Flux and Argo CD objects that were met, so that one that deploys itself is followed once.
-    met: HashSet<Digest>,
+    seen: HashSet<Digest>,
 }
 
 struct Follower<'w, 'o> {
     workspace: &'w Workspace<'o>,
     roots: &'w [Root],
-    yields: Vec<Yield>,
+    contents: Vec<RootContents>,
     outcomes: HashMap<Job, Outcome>,
     store: Store,
     /// Inputs that have not been searched for ConfigMaps and sources, which is done only if something asks for one.
     unsearched: Vec<(usize, Input)>,
-    waiting: Vec<Met>,
+    waiting: Vec<Located>,
     followed: usize,
 }
 
-pub(super) fn assemble(workspace: &Workspace<'_>, name: String, top: Top) -> Tree {
+pub(super) fn assemble(workspace: &Workspace<'_>, name: String, found: Roots) -> Tree {
     let (outcomes, store, unsearched, waiting) = Default::default();
-    let yields = top.roots.iter().map(|_| Yield::default()).collect();
+    let contents = found.roots.iter().map(|_| RootContents::default()).collect();
     let mut follower =
-        Follower { workspace, roots: &top.roots, yields, outcomes, store, unsearched, waiting, followed: 0 };
+        Follower { workspace, roots: &found.roots, contents, outcomes, store, unsearched, waiting, followed: 0 };
     follower.read_roots();
     while !follower.waiting.is_empty() {
         follower.follow_some();
     }
     let (mut tree, used) = follower.into_tree(name);
-    tree.is_empty = top.roots.is_empty() && top.unread.is_empty();
-    tree.unread.extend(top.unread.into_iter().filter(|(file, _)| !used.contains(file)).map(|(_, unread)| unread));
+    tree.is_empty = found.roots.is_empty() && found.unread.is_empty();
+    tree.unread.extend(found.unread.into_iter().filter(|(file, _)| !used.contains(file)).map(|(_, unread)| unread));
     tree
 }
 
@@ -85,7 +85,7 @@ impl Follower<'_, '_> {
                 Content::Input(input) => Outcome { inputs: vec![input.clone()], ..Outcome::default() },
             };
             if matches!(root.origin, Origin::Found | Origin::Unlisted) {
-                others::set_aside_values(&mut outcome);
+                unsupported::set_aside_values(&mut outcome);
             }
             self.take(number, outcome, root.place.clone(), root.origin);
         }
@@ -94,24 +94,24 @@ impl Follower<'_, '_> {
     /// Puts an outcome in its place, and notes what it deploys in turn.
     fn take(&mut self, root: usize, mut outcome: Outcome, place: Place, origin: Origin) {
         let (place, namespace) = (Arc::new(place), self.workspace.options.default_namespace);
-        let Some(own) = self.yields.get_mut(root) else { return };
+        let Some(own) = self.contents.get_mut(root) else { return };
         for input in &mut outcome.inputs {
             (input.place, input.origin) = (Arc::clone(&place), origin);
             self.unsearched.push((root, input.clone()));
-            if !others::may_deploy(&input.text) {
+            if !unsupported::may_deploy(&input.text) {
                 continue;
             }
             let deploys = |object: keelgate_document::Object<'_>| {
-                flux::takes(object) || argo::takes(object) || others::takes(object)
+                flux::handles(object) || argo::handles(object) || unsupported::handles(object)
             };
             for manifest in Manifest::all_in(input, namespace, deploys) {
-                // So a release can be left out even though a Kustomization lists its file.
+                // This lets `--exclude` leave out a release even though a Kustomization lists its file.
                 let is_excluded = origin != Origin::Named
                     && self.workspace.is_excluded(&walk::real(manifest.location.file.as_ref().as_ref()));
-                if !is_excluded && own.met.insert(manifest.digest()) {
-                    let met = Met::new(manifest, root, input);
-                    self.store.add_asker(&met);
-                    self.waiting.push(met);
+                if !is_excluded && own.seen.insert(manifest.digest()) {
+                    let located = Located::new(manifest, root, input);
+                    self.store.add_deployer(&located);
+                    self.waiting.push(located);
                 }
             }
         }
@@ -128,62 +128,63 @@ impl Follower<'_, '_> {
         let may_hold =
             |input: &Input| ["ConfigMap", "Secret", "fluxcd.io"].iter().any(|word| input.text.contains(word));
         let found = in_parallel(&unsearched, |(_, input)| {
-            if may_hold(input) { Manifest::all_in(input, namespace, Store::takes) } else { Vec::new() }
+            if may_hold(input) { Manifest::all_in(input, namespace, Store::keeps) } else { Vec::new() }
         });
         for ((root, input), manifests) in unsearched.into_iter().zip(found) {
-            manifests.into_iter().for_each(|manifest| self.store.add(Met::new(manifest, root, &input)));
+            manifests.into_iter().for_each(|manifest| self.store.add(Located::new(manifest, root, &input)));
         }
     }
 
-    /// Follows the objects whose values are settled or, if there are none, those that may deploy what the others lack.
+    /// Follows one batch of the waiting objects. Those whose ConfigMaps, Secrets and sources have all been found go
+    /// first. Next come Kustomizations, since they may deploy what the rest are waiting for.
     fn follow_some(&mut self) {
-        if self.waiting.iter().any(|met| met.manifest.group.ends_with("fluxcd.io")) {
+        if self.waiting.iter().any(|located| located.manifest.group.ends_with("fluxcd.io")) {
             self.fill_store();
         }
         let own_repositories = flux::own_repositories(self.workspace, &self.store);
-        let plan = |asker: Met| {
-            let lookup = Lookup { store: &self.store, asker: &asker, may_improve: Cell::new(false) };
-            let from = self.roots.get(asker.root).and_then(|root| root.file.as_deref());
+        let plan = |deployer: Located| {
+            let lookup = Lookup { store: &self.store, deployer: &deployer, should_wait: Cell::new(false) };
+            let from = self.roots.get(deployer.root).and_then(|root| root.file.as_deref());
             let planner =
                 Planner { workspace: self.workspace, lookup: &lookup, own_repositories: &own_repositories, from };
-            let plan = match asker.manifest.group.as_str() {
+            let plan = match deployer.manifest.group.as_str() {
                 _ if self.followed > MAX_FOLLOWED
-                    || asker.place.steps.len() > asker.place.home_length + MAX_STEPS_FOLLOWED =>
+                    || deployer.place.steps.len() > deployer.place.home_length + MAX_STEPS_FOLLOWED =>
                 {
                     planner.give_up(Failure::of("too many objects deploy one another"), [])
                 }
-                "argoproj.io" if asker.manifest.kind == "Application" => argo::plan(&planner),
+                "argoproj.io" if deployer.manifest.kind == "Application" => argo::plan(&planner),
                 group if group.ends_with("toolkit.fluxcd.io") => flux::plan(&planner),
-                _ => others::plan(&planner),
+                _ => unsupported::plan(&planner),
             };
-            let urgency =
-                if lookup.may_improve.get() { 1 + usize::from(asker.manifest.kind != "Kustomization") } else { 0 };
-            (urgency, asker, plan)
+            let round =
+                if lookup.should_wait.get() { 1 + usize::from(deployer.manifest.kind != "Kustomization") } else { 0 };
+            (round, deployer, plan)
         };
-        let planned: Vec<(usize, Met, Plan)> = std::mem::take(&mut self.waiting).into_iter().map(plan).collect();
-        let first = planned.iter().map(|(urgency, ..)| *urgency).min();
-        let (now, later): (Vec<_>, Vec<_>) = planned.into_iter().partition(|(urgency, ..)| Some(*urgency) == first);
-        self.waiting = later.into_iter().map(|(_, asker, _)| asker).collect();
+        let planned: Vec<(usize, Located, Plan)> = std::mem::take(&mut self.waiting).into_iter().map(plan).collect();
+        let first = planned.iter().map(|(round, ..)| *round).min();
+        let (now, later): (Vec<_>, Vec<_>) = planned.into_iter().partition(|(round, ..)| Some(*round) == first);
+        self.waiting = later.into_iter().map(|(_, deployer, _)| deployer).collect();
         self.followed += now.len();
         self.run(now.iter().flat_map(|(.., plan)| &plan.jobs));
-        now.into_iter().for_each(|(_, asker, plan)| self.carry_out(&asker, plan));
+        now.into_iter().for_each(|(_, deployer, plan)| self.carry_out(&deployer, plan));
     }
 
-    fn carry_out(&mut self, asker: &Met, plan: Plan) {
-        let mut place = Place::clone(&asker.place);
-        // Each Application that nothing else deploys stands by itself, as an overlay does.
+    fn carry_out(&mut self, deployer: &Located, plan: Plan) {
+        let mut place = Place::clone(&deployer.place);
+        // An Application that nothing else deploys is analysed as a unit of its own, as an overlay is.
         let is_first = !place.steps.iter().any(|step| matches!(step, Turn::Through(_)));
-        let is_a_home = is_first && asker.manifest.kind == "Application";
+        let is_a_home = is_first && deployer.manifest.kind == "Application";
         if let Some(cluster) = plan.cluster {
-            // What goes to another cluster stands beside all else of the folder, as if in a folder of its own.
+            // Objects for another cluster are kept apart from the rest, as if they lay in a folder named after it.
             place.steps.insert(place.home_length.min(place.steps.len()), Turn::Through(cluster));
             place.home_length += 1;
         }
-        place.steps.push(Turn::Through(asker.manifest.describe()));
+        place.steps.push(Turn::Through(deployer.manifest.describe()));
         place.home_length = if is_a_home { place.steps.len() } else { place.home_length };
-        let location = &asker.manifest.location;
-        self.yields.get_mut(asker.root).into_iter().for_each(|own| {
-            let (user, location) = (|| asker.manifest.describe(), || location.clone());
+        let location = &deployer.manifest.location;
+        self.contents.get_mut(deployer.root).into_iter().for_each(|own| {
+            let (user, location) = (|| deployer.manifest.describe(), || location.clone());
             let of = |(source, is_a_remote): &(String, bool)| GitSource {
                 source: source.clone(),
                 is_a_remote: *is_a_remote,
@@ -196,9 +197,9 @@ impl Follower<'_, '_> {
         let gaps = plan
             .gaps
             .into_iter()
-            .map(|(failure, digest)| unread(asker.manifest.describe(), location.clone(), failure, digest));
+            .map(|(failure, digest)| unread(deployer.manifest.describe(), location.clone(), failure, digest));
         self.take(
-            asker.root,
+            deployer.root,
             Outcome { unread: gaps.collect(), used: plan.used, ..Outcome::default() },
             place.clone(),
             Origin::Deployed,
@@ -212,14 +213,15 @@ impl Follower<'_, '_> {
             let variables = Digest::of(plan.variables.sources.iter().chain([&Digest::of(&plan.namespace)]));
             outcome.unread.iter_mut().for_each(|it| it.digest = Digest::of([it.digest, variables]));
             let steps = place.steps.iter().cloned().chain(job.turn(self.workspace)).collect();
-            self.take(asker.root, outcome, Place { steps, ..place }, Origin::Deployed);
+            self.take(deployer.root, outcome, Place { steps, ..place }, Origin::Deployed);
         }
     }
 
-    /// Leaves out each root that something else deploys. Also gives all files that are part of what is left.
+    /// Builds the tree, without the roots that something else deploys, since those would be counted twice. Also returns
+    /// the files that Flux and Argo CD deploy.
     fn into_tree(self, name: String) -> (Tree, HashSet<PathBuf>) {
-        let mut order: Vec<(usize, Yield)> = self.yields.into_iter().enumerate().collect();
-        order.sort_by_key(|(_, Yield { parts: [_, deployed], .. })| std::cmp::Reverse(deployed.used.len()));
+        let mut order: Vec<(usize, RootContents)> = self.contents.into_iter().enumerate().collect();
+        order.sort_by_key(|(_, RootContents { parts: [_, deployed], .. })| std::cmp::Reverse(deployed.used.len()));
         let (mut deployed_files, mut kept) = (HashSet::new(), BTreeMap::new());
         for (number, mut all) in order {
             let root = self.roots.get(number);
@@ -228,7 +230,7 @@ impl Follower<'_, '_> {
             if file.is_some_and(|file| deployed_files.contains(file)) {
                 continue;
             }
-            // Flux's own folder deploys itself.
+            // The `flux-system` folder deploys itself. Only the deployed form is kept, which has Flux's patches.
             if file.is_some_and(|file| deployed.used.contains(file)) {
                 *own = Outcome::default();
             }
@@ -236,7 +238,7 @@ impl Follower<'_, '_> {
             kept.insert(number, all);
         }
         let (mut tree, mut rendered_files) = (Tree { name, ..Tree::default() }, BTreeMap::new());
-        for Yield { parts, git_sources, .. } in kept.into_values() {
+        for RootContents { parts, git_sources, .. } in kept.into_values() {
             tree.git_sources.extend(git_sources);
             for part in parts {
                 tree.inputs.extend(part.inputs);

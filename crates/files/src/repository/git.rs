@@ -1,4 +1,4 @@
-//! The little that is needed of git: where a checkout starts, which repository it is of, and whether it has links.
+//! Finds a checkout's root and its remotes by reading `.git`, without running git.
 
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -48,7 +48,7 @@ fn settings(top: &Path, key: &str) -> Vec<String> {
     entries.filter(|(name, _)| name.trim() == key).map(|(_, value)| value.trim().to_owned()).collect()
 }
 
-/// A repository's host and path, which are the same over HTTPS and SSH. A password in the URL stays behind.
+/// Normalises a URL to its host and path, so that its HTTPS and SSH forms compare equal. Credentials are dropped.
 pub(super) fn identity(url: &str) -> String {
     let url = url.trim().to_lowercase();
     let (host, path) = match url.split_once("://") {

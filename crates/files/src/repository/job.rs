@@ -20,14 +20,14 @@ pub(super) enum Job {
     File(PathBuf),
 }
 
-/// What a job yields. Places are left to whoever asked for it.
+/// What a job yields. Equal jobs share one outcome, so each caller fills in the inputs' places for itself.
 #[derive(Debug, Clone, Default)]
 pub(super) struct Outcome {
     pub(super) inputs: Vec<Input>,
     pub(super) unread: Vec<Unread>,
-    /// The files that are part of it, and so no manifests of their own.
+    /// The files that the job read, which are therefore not manifests of their own.
     pub(super) used: BTreeSet<PathBuf>,
-    /// The name and text of each file whose comments the rendering dropped.
+    /// The name and text of each source file. Rendering drops comments, and `keelgate:ignore` is looked up in these.
     pub(super) rendered_files: Vec<(Arc<str>, Arc<String>)>,
 }
 
@@ -44,7 +44,7 @@ impl Job {
         !matches!(self, Self::File(_))
     }
 
-    /// What tells it from the other jobs of one Flux or Argo CD object.
+    /// The step that tells this job apart from the other jobs of the same Flux or Argo CD object.
     pub(super) fn turn(&self, workspace: &Workspace<'_>) -> Option<Turn> {
         let path = match self {
             Self::Kustomize(build) => &build.folder,
@@ -75,7 +75,7 @@ impl Outcome {
     }
 }
 
-/// Something that may grant anything.
+/// Records something as unread. Nothing is known of it, so it is assumed to be able to grant any right.
 pub(super) fn unread(what: impl Into<String>, location: Location, failure: Failure, digest: Digest) -> Unread {
     let problem = Problem::new(location, failure.message, failure.fix);
     Unread {
@@ -88,19 +88,29 @@ pub(super) fn unread(what: impl Into<String>, location: Location, failure: Failu
     }
 }
 
-/// A whole file. One that cannot even be opened is known by where it leads, if it is a link.
+/// Records a whole file as unread.
 pub(super) fn unread_file(name: &Arc<str>, path: &Path, failure: Failure) -> Unread {
+    let (digest, bearing) = inspect(path);
+    Unread { bearing, ..unread("the file", Location::new(name, 1), failure, digest) }
+}
+
+/// A digest of a file's bytes, which need not be text or within the size limit.
+pub(super) fn digest_of_file(path: &Path) -> Digest {
+    inspect(path).0
+}
+
+/// A link is not followed, since it may lead out of the repository. Its digest is that of its target's name.
+fn inspect(path: &Path) -> (Digest, Bearing) {
     let is_readable = !path.is_symlink() && path.metadata().is_ok_and(|it| it.is_file());
-    let (digest, bearing) = match is_readable.then(|| std::fs::File::open(path).ok()).flatten() {
+    match is_readable.then(|| std::fs::File::open(path).ok()).flatten() {
         Some(file) => digest_of_stream(file),
         None => {
             (Digest::of([path.read_link().unwrap_or_default().as_os_str().as_encoded_bytes()]), Bearing::of_text(""))
         }
-    };
-    Unread { bearing, ..unread("the file", Location::new(name, 1), failure, digest) }
+    }
 }
 
-/// It may be past the limit for a file, and so is read piece by piece.
+/// Reads a file piece by piece, since it may be past the size limit.
 fn digest_of_stream(mut file: impl Read) -> (Digest, Bearing) {
     let (mut digest, mut bearing, mut piece) = (Digest::of([""]), Bearing::of_text(""), Vec::new());
     while file.by_ref().take(1 << 20).read_to_end(&mut piece).is_ok_and(|length| length > 0) {

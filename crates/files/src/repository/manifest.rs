@@ -20,7 +20,8 @@ pub(super) struct Manifest {
 }
 
 impl Manifest {
-    /// The objects of an input that are `wanted`. If it does not parse, whoever reads it next says so.
+    /// The objects of an input that are `wanted`. A syntax error gives none, and is reported when the input is
+    /// analysed.
     pub(super) fn all_in(input: &Input, default_namespace: &str, wanted: impl Fn(Object<'_>) -> bool) -> Vec<Self> {
         let (reader, mut found) = (input.reader(), Vec::new());
         let parsed = for_each_object(&input.name, &input.text, |object| {
@@ -49,7 +50,7 @@ impl Manifest {
         at(&self.json, "/spec")
     }
 
-    /// Of what it deploys or holds.
+    /// A digest of what the object deploys or holds, which ignores its metadata, status and timing.
     pub(super) fn digest(&self) -> Digest {
         let mut json = self.json.clone();
         if let Some(fields) = json.as_object_mut() {
@@ -78,7 +79,7 @@ pub(super) fn items_at<'v>(json: &'v Value, pointer: &str) -> impl Iterator<Item
 }
 
 /// A scalar as text.
-pub(super) fn written(value: &Value) -> String {
+pub(super) fn scalar_text(value: &Value) -> String {
     value.as_str().map_or_else(|| if value.is_null() { String::new() } else { value.to_string() }, str::to_owned)
 }
 

@@ -1,4 +1,4 @@
-//! Reads a folder as the repository that it is.
+//! Reads a folder as a GitOps repository: renders its overlays and charts, and follows Flux and Argo CD.
 //!
 //! ```text
 //! walk ─► files ─► what nothing else includes ─► render ─► follow Flux and Argo CD ─► Tree
@@ -17,12 +17,12 @@ mod job;
 mod kustomize;
 mod lookup;
 mod manifest;
-mod others;
 mod plan;
 mod programs;
 mod roots;
 mod source_lines;
 mod substitute;
+mod unsupported;
 mod walk;
 mod workspace;
 
@@ -52,12 +52,13 @@ pub struct Options<'a> {
     pub progress: &'a (dyn Fn(usize, usize) + Sync),
 }
 
-/// The other side of a comparison.
+/// The other folder of a `diff`.
 #[derive(Clone, Copy)]
 pub struct Counterpart<'a> {
     /// A file is left out only if the ignore files of both sides say so, so that a change cannot hide itself.
     pub path: &'a Path,
-    /// What it holds, if it is the side before the change. What was rendered there is rendered here too.
+    /// Its contents, if it is the side before the change. An overlay that was rendered there is rendered here too, even
+    /// if the change makes it the base of another.
     pub earlier: Option<&'a Tree>,
 }
 
@@ -71,17 +72,17 @@ pub fn read(path: &Path, counterpart: Option<Counterpart<'_>>, options: Options<
     }
     let workspace =
         Workspace::new(path, Exclusions::new(path, counterpart.map(|it| it.path), options.exclude)?, options)?;
-    let top = match named_text {
-        Some(text) => roots::Top::of_named(&name, text),
+    let found = match named_text {
+        Some(text) => roots::Roots::of_named(&name, text),
         None => roots::find(&workspace, path, counterpart.and_then(|it| it.earlier))?,
     };
     workspace.note_link_as_text(path);
-    let tree = follow::assemble(&workspace, name, top);
+    let tree = follow::assemble(&workspace, name, found);
     workspace.link_as_text.get().map_or(Ok(tree), |link| Err(FileError::LinkAsText(workspace.name(link).to_string())))
 }
 
 /// All that a stream holds. It lies in no folder, so whatever it refers to is unread.
 pub fn of_stream(name: &str, text: Arc<String>, options: Options<'_>) -> Tree {
     let input = Input::of_file(name, text, Place::default(), Origin::Named);
-    follow::assemble(&Workspace::nowhere(options), name.to_owned(), roots::Top::of_input(input, None))
+    follow::assemble(&Workspace::without_folder(options), name.to_owned(), roots::Roots::of_input(input, None))
 }

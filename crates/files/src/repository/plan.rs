@@ -9,10 +9,11 @@ use super::git;
 use super::job::Job;
 use super::lookup::Lookup;
 use super::manifest::{Manifest, shown_url};
-use super::programs::Failure;
+use super::programs::{Failure, RENDER_IT};
 use super::substitute::Variables;
 use super::workspace::Workspace;
 
+/// The jobs and settings that one Flux or Argo CD object stands for.
 #[derive(Default)]
 pub(super) struct Plan {
     pub(super) jobs: Vec<Job>,
@@ -21,18 +22,19 @@ pub(super) struct Plan {
     pub(super) namespace: Option<String>,
     /// Set if it deploys to another cluster than its own.
     pub(super) cluster: Option<String>,
-    /// What is unread of it, each with a digest of all that decides that.
+    /// The parts that cannot be followed, each with a digest of everything that decides what that part deploys.
     pub(super) gaps: Vec<(Failure, Digest)>,
     /// Files that it uses and no job does.
     pub(super) used: BTreeSet<PathBuf>,
-    /// Each with whether a git remote, or the lack of any, says that it is this repository.
+    /// The git sources that were taken to be this repository. The flag is set if the URL is one of the checkout's
+    /// remotes, or if there are none to compare it with.
     pub(super) git_sources: Vec<(String, bool)>,
 }
 
 pub(super) struct Planner<'p, 'o> {
     pub(super) workspace: &'p Workspace<'o>,
     pub(super) lookup: &'p Lookup<'p>,
-    /// What this repository is known as. May be empty.
+    /// The normalised URLs of this repository. There may be none.
     pub(super) own_repositories: &'p [String],
     /// The root that leads to the object.
     pub(super) from: Option<&'p Path>,
@@ -40,12 +42,15 @@ pub(super) struct Planner<'p, 'o> {
 
 impl Planner<'_, '_> {
     pub(super) fn object(&self) -> &Manifest {
-        &self.lookup.asker.manifest
+        &self.lookup.deployer.manifest
     }
 
-    /// `more` stands for what else decides what the object deploys.
+    /// Pairs a failure with the object's digest. `more` holds the digests of whatever else decides what it deploys.
     pub(super) fn gap(&self, failure: Failure, more: impl IntoIterator<Item = Digest>) -> (Failure, Digest) {
-        (failure, Digest::of(more.into_iter().chain([self.object().digest()]).chain(self.lookup.asker.unknown_values)))
+        (
+            failure,
+            Digest::of(more.into_iter().chain([self.object().digest()]).chain(self.lookup.deployer.unknown_values)),
+        )
     }
 
     pub(super) fn give_up(&self, failure: Failure, more: impl IntoIterator<Item = Digest>) -> Plan {
@@ -60,7 +65,7 @@ impl Planner<'_, '_> {
     }
 
     /// Whether a folder can be followed. One that is left out is noted, so that a diff sees when it comes to be deployed.
-    pub(super) fn admits(&self, plan: &mut Plan, folder: &Path) -> bool {
+    pub(super) fn can_follow(&self, plan: &mut Plan, folder: &Path) -> bool {
         let name = || Place::describe("", &self.workspace.steps(folder));
         if self.workspace.is_excluded(folder) {
             plan.git_sources.push((format!("{}, which is excluded", name()), false));
@@ -75,26 +80,24 @@ impl Planner<'_, '_> {
         false
     }
 
-    /// The tops of this repository that have `path`. There are none if `url` is that of another repository.
+    /// The candidates for this repository's root under which `path` exists. There are none if `url` is that of another
+    /// repository.
     ///
     /// A fork or a mirror has another owner or host, so the name alone must agree. That cannot hide a change of the
     /// URL, since a diff compares those too.
-    pub(super) fn tops_with(&self, url: Option<&str>, path: &str) -> Vec<PathBuf> {
+    pub(super) fn repository_roots_with(&self, url: Option<&str>, path: &str) -> Vec<PathBuf> {
         let name = |identity: &'_ str| identity.rsplit('/').next().map(str::to_owned);
         let is_own = match url.filter(|_| !self.own_repositories.is_empty()).map(git::identity) {
             Some(identity) => self.own_repositories.iter().any(|own| name(own) == name(&identity)),
-            // Any repository has a top folder, so there that path is no sign of this one.
+            // With no URL to compare, the path must tell. Every repository has a root, so `.` tells nothing.
             None => !matches!(path.trim_matches('/'), "" | "."),
         };
-        if is_own { self.workspace.tops_with(path.trim_start_matches('/'), self.from) } else { Vec::new() }
+        if is_own { self.workspace.repository_roots_with(path.trim_start_matches('/'), self.from) } else { Vec::new() }
     }
 }
 
-/// For a path that [`Planner::tops_with`] did not find.
+/// The failure for a path that [`Planner::repository_roots_with`] did not find.
 pub(super) fn not_here(path: &str, source: &str) -> Failure {
     let message = format!("deploys {path} of {}, which is not in this repository", shown_url(source));
-    Failure {
-        message,
-        fix: "add its rendered manifests with -f and --exclude it, or accept it with --ignore unread-input",
-    }
+    Failure { message, fix: RENDER_IT }
 }

@@ -17,10 +17,14 @@ const NO_PROXY_THERE: &str = "http://127.0.0.1:0";
 const MAX_MESSAGE_LENGTH: usize = 240;
 const POLL: Duration = Duration::from_millis(2);
 
+/// The advice for whatever Keelgate has no way to render.
+pub(super) const RENDER_IT: &str =
+    "add its rendered manifests with -f and --exclude it, or accept it with --ignore unread-input";
+
 /// Why something could not be rendered.
 #[derive(Debug, Clone)]
 pub(super) struct Failure {
-    /// The rest of a sentence that starts with its name.
+    /// Continues a sentence that starts with the name of what failed, as in "the chart cannot be rendered".
     pub(super) message: String,
     pub(super) fix: &'static str,
 }
@@ -90,7 +94,7 @@ impl Programs {
         words: impl IntoIterator<Item = &'w OsStr>,
         scratch: &Scratch,
     ) -> Result<Option<String>, Failure> {
-        // Files, since a pipe would keep us waiting for any process that the program has left behind.
+        // The output goes to files. With pipes, we would wait for any process that the program has left running.
         let [printed, said] = ["stdout", "stderr"].map(|name| scratch.path(name));
         let mut command = Command::new(program);
         command.args(words).stdin(Stdio::null()).stdout(File::create(&printed)?).stderr(File::create(&said)?);
@@ -126,7 +130,8 @@ impl Programs {
         Err(Failure::of(format_args!("{program} says: {gist}")))
     }
 
-    /// The rest of the environment stays, since a version manager's stand-in for the program needs it.
+    /// Cuts the program off from clusters, plugins and the network. The rest of the environment is kept, since the
+    /// shims of version managers such as asdf need it.
     fn confine(&self, command: &mut Command, scratch: &Scratch) {
         // With HELM_DEBUG a failure prints the rendered Secrets, and a kuberc can add flags to `kubectl kustomize`.
         command.env_remove("HELM_DEBUG").env("KUBERC", "off").env("GIT_TERMINAL_PROMPT", "0");
@@ -138,7 +143,7 @@ impl Programs {
     }
 }
 
-/// The error among what a program said, cut short so that it cannot quote a whole manifest.
+/// Picks the error out of a program's stderr, and shortens it so that it cannot quote a whole manifest.
 fn gist(said: &str) -> Option<String> {
     let error =
         |line: &'_ str| ["Error: ", "error: "].iter().find_map(|start| Some(line.strip_prefix(start)?.to_owned()));

@@ -11,23 +11,23 @@ use super::job::{Job, unread_file};
 use super::kustomize::{self, Build};
 use super::programs::Failure;
 use super::workspace::Workspace;
-use super::{others, walk};
+use super::{unsupported, walk};
 use crate::{FileError, in_parallel, is_hidden, is_input};
 
 /// The hidden folders in which people keep what they deploy. Any other is left out.
 const HIDDEN_FOLDERS: [&str; 6] = [".helm", ".k8s", ".kubernetes", ".kustomize", ".deploy", ".argocd"];
 
-/// What is read first, and from where Flux and Argo CD are followed.
+/// The files, Kustomizations and charts that nothing else includes. Flux and Argo CD are followed from these.
 #[derive(Default)]
-pub(super) struct Top {
+pub(super) struct Roots {
     pub(super) roots: Vec<Root>,
-    /// Each with its file, which may yet turn out to be part of something that is rendered.
+    /// Files that could not be read, each with its path. One is dropped later if Flux or Argo CD turns out to use it.
     pub(super) unread: Vec<(PathBuf, Unread)>,
 }
 
 /// A file, a Kustomization or a chart.
 pub(super) struct Root {
-    /// Whatever uses this file includes the root.
+    /// The file that stands for the root, such as `kustomization.yaml`. If something else uses it, this is no root.
     pub(super) file: Option<PathBuf>,
     pub(super) place: Place,
     pub(super) origin: Origin,
@@ -39,7 +39,7 @@ pub(super) enum Content {
     Input(Input),
 }
 
-impl Top {
+impl Roots {
     pub(super) fn of_input(input: Input, file: Option<PathBuf>) -> Self {
         let root = Root { file, place: Place::default(), origin: Origin::Named, content: Content::Input(input) };
         Self { roots: vec![root], unread: Vec::new() }
@@ -49,6 +49,12 @@ impl Top {
         let input = Input::of_file(name, text, Place::default(), Origin::Named);
         Self::of_input(input, Some(walk::real(Path::new(name))))
     }
+
+    fn add_unread(&mut self, workspace: &Workspace<'_>, path: &Path, failure: Failure) {
+        let steps = workspace.steps(path);
+        let place = Arc::new(Place { home_length: steps.len().saturating_sub(1), steps });
+        self.unread.push((walk::real(path), Unread { place, ..unread_file(&workspace.name(path), path, failure) }));
+    }
 }
 
 /// Whether a file stands for the Kustomization or the chart of its folder.
@@ -57,9 +63,9 @@ pub(super) fn is_root_file(path: &Path) -> bool {
     kustomize::FILE_NAMES.contains(&name) || name == chart::FILE_NAME
 }
 
-/// `named` is the workspace's folder, or a file in it for which [`is_root_file`] holds.
-pub(super) fn find(workspace: &Workspace<'_>, named: &Path, earlier: Option<&Tree>) -> Result<Top, FileError> {
-    let Some(folder) = &workspace.folder else { return Ok(Top::default()) };
+/// Finds the roots. `named` is the workspace's folder, or a file in it for which [`is_root_file`] holds.
+pub(super) fn find(workspace: &Workspace<'_>, named: &Path, earlier: Option<&Tree>) -> Result<Roots, FileError> {
+    let Some(folder) = &workspace.folder else { return Ok(Roots::default()) };
     let is_left_out = |path: &Path, is_folder| {
         let is_for_deploying = is_folder && HIDDEN_FOLDERS.contains(&walk::file_name(path));
         (is_hidden(path) && !is_for_deploying)
@@ -82,8 +88,8 @@ pub(super) fn find(workspace: &Workspace<'_>, named: &Path, earlier: Option<&Tre
     };
     let folder_of = |path: &Path| walk::real(path.parent().unwrap_or(path));
     let release = |folder: PathBuf| Release::new(Chart::Local(folder), workspace.options.default_namespace);
-    let heads: Vec<&PathBuf> = listing.files.iter().filter(|path| is_root_file(path)).collect();
-    let mut candidates = in_parallel(&heads, |path| {
+    let root_files: Vec<&PathBuf> = listing.files.iter().filter(|path| is_root_file(path)).collect();
+    let mut candidates = in_parallel(&root_files, |path| {
         let (used, job) = if walk::file_name(path) == chart::FILE_NAME {
             let release = release(folder_of(path));
             (release.used(workspace), Job::Chart(Box::new(release)))
@@ -96,9 +102,10 @@ pub(super) fn find(workspace: &Workspace<'_>, named: &Path, earlier: Option<&Tre
     // Whatever applied a root before a change goes on doing so, even if a new overlay now includes it too.
     let were_rendered = earlier.iter().flat_map(|it| &it.inputs).filter(|it| it.origin == Origin::Rendered);
     let were_roots: HashSet<&[Turn]> = were_rendered.map(|it| it.place.home()).collect();
-    // What includes another uses more than it does, and so comes first. Of a cycle one is kept, and fails.
+    // An overlay uses more files than its base does, so this order puts it first, and the base is then skipped. Of
+    // Kustomizations that include each other, the first is kept, and its build reports the cycle.
     candidates.sort_by_key(|(_, used)| std::cmp::Reverse(used.len()));
-    let (mut top, mut used, mut seen) = (Top::default(), HashSet::new(), HashSet::new());
+    let (mut found, mut used, mut seen) = (Roots::default(), HashSet::new(), HashSet::new());
     for (root, own) in candidates {
         // A link to an overlay's folder is an overlay too.
         if root.file.as_ref().is_none_or(|file| !used.contains(file) || seen.contains(file))
@@ -106,12 +113,12 @@ pub(super) fn find(workspace: &Workspace<'_>, named: &Path, earlier: Option<&Tre
         {
             seen.extend(root.file.clone());
             used.extend(own);
-            top.roots.push(root);
+            found.roots.push(root);
         }
     }
 
     let folders_of = |is_chart: bool| -> HashSet<&Path> {
-        heads
+        root_files
             .iter()
             .filter(|it| (walk::file_name(it) == chart::FILE_NAME) == is_chart)
             .filter_map(|it| it.parent())
@@ -128,41 +135,33 @@ pub(super) fn find(workspace: &Workspace<'_>, named: &Path, earlier: Option<&Tre
                 Release { values: vec![text], value_files: vec![walk::real(path)], ..release(walk::real(chart)) };
             let mut root = root(path, Origin::Rendered, Job::Chart(Box::new(release)));
             root.place.home_length = root.place.steps.len();
-            top.roots.push(root);
+            found.roots.push(root);
         } else if is_input(path) {
             let is_unlisted = path.ancestors().any(|it| kustomized.contains(it));
-            top.roots.push(root(
+            found.roots.push(root(
                 path,
                 if is_unlisted { Origin::Unlisted } else { Origin::Found },
                 Job::File(path.clone()),
             ));
-        } else if let Some(failure) = others::template_of_another_tool(workspace, path) {
-            top.add_unread(workspace, path, failure);
+        } else if let Some(failure) = unsupported::template_of_another_tool(workspace, path) {
+            found.add_unread(workspace, path, failure);
         }
     }
     for (path, message) in listing.failures.into_iter().filter(|(path, _)| is_input(path) || path.extension().is_none())
     {
-        top.add_unread(workspace, &path, Failure { message, ..Failure::of("") });
+        found.add_unread(workspace, &path, Failure { message, ..Failure::of("") });
     }
     // The order of Policies is that of their files.
-    top.roots.sort_by(|a, b| a.place.steps.cmp(&b.place.steps));
-    for root in top.roots.iter_mut().filter(|root| root.origin == Origin::Rendered) {
+    found.roots.sort_by(|a, b| a.place.steps.cmp(&b.place.steps));
+    for root in found.roots.iter_mut().filter(|root| root.origin == Origin::Rendered) {
         // Whichever way its file is spelt, it is the same Kustomization.
         if let Some(Turn::Path(name)) = root.place.steps.last_mut().filter(|it| is_kustomization(it)) {
             "kustomization.yaml".clone_into(name);
         }
     }
-    Ok(top)
+    Ok(found)
 }
 
 fn is_kustomization(step: &Turn) -> bool {
     matches!(step, Turn::Path(name) if kustomize::FILE_NAMES.contains(&name.as_str()))
-}
-
-impl Top {
-    fn add_unread(&mut self, workspace: &Workspace<'_>, path: &Path, failure: Failure) {
-        let steps = workspace.steps(path);
-        let place = Arc::new(Place { home_length: steps.len().saturating_sub(1), steps });
-        self.unread.push((walk::real(path), Unread { place, ..unread_file(&workspace.name(path), path, failure) }));
-    }
 }

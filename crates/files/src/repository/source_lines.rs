@@ -20,7 +20,7 @@ pub(super) fn of_template(document: &str, file: &Arc<str>, template: &str) -> Ar
         Some((start, _)) => start.len() > 2 && rendered.starts_with(start),
         None => !written.is_empty() && written == rendered,
     };
-    // A template of several objects is entered just before the one of this kind.
+    // In a template of several objects, the search starts at the document that has this `kind`.
     let kind = document.lines().find(|line| line.starts_with("kind:")).unwrap_or_default();
     let of_kind = template.lines().position(|line| line.trim_end() == kind).unwrap_or_default();
     let mut next = lines.iter().take(of_kind).rposition(|line| line.starts_with("---")).unwrap_or_default();
@@ -145,7 +145,7 @@ fn mark(lines: &mut [Option<Location>], node: &Node<'_>, location: Location) {
     }
 }
 
-/// Tells apart the objects of one name in several namespaces.
+/// Whether the rules and subjects agree, which tells apart objects of the same name in different namespaces.
 fn has_same_lists(node: &Node<'_>, written: &Written) -> bool {
     ["rules", "subjects"].iter().all(|key| {
         let own = node.get(key).into_iter().flat_map(Node::items).map(Node::to_json);

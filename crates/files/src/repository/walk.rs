@@ -11,7 +11,7 @@ use super::workspace::Workspace;
 #[derive(Default)]
 pub(super) struct Listing {
     pub(super) files: Vec<PathBuf>,
-    /// Each with the rest of a sentence that says why it could not be followed.
+    /// The paths that could not be followed, each with the reason, worded to follow the path in a sentence.
     pub(super) failures: Vec<(PathBuf, String)>,
 }
 

@@ -15,7 +15,7 @@ use crate::{FileError, read_text};
 /// Without a checkout to say where the repository starts, this many folders above the named one may be its top.
 const MAX_FOLDERS_ABOVE: usize = 4;
 
-/// All paths here are canonical, unless they are called names.
+/// The folder that is being read. Every `Path` here is canonical, and a "name" is a path as it is shown to the user.
 pub(super) struct Workspace<'a> {
     /// The named folder, or that of the named file. None for a stream.
     pub(super) folder: Option<PathBuf>,
@@ -44,11 +44,11 @@ impl<'a> Workspace<'a> {
             folder: Some(folder),
             folder_name,
             exclusions,
-            ..Self::nowhere(options)
+            ..Self::without_folder(options)
         })
     }
 
-    pub(super) fn nowhere(options: Options<'a>) -> Self {
+    pub(super) fn without_folder(options: Options<'a>) -> Self {
         let (folder, folder_name, checkout, exclusions, texts) = Default::default();
         Self {
             folder,
@@ -125,7 +125,7 @@ impl<'a> Workspace<'a> {
         if let Some(text) = texts().get(path) {
             return Ok(Arc::clone(text));
         }
-        // The name goes before the message, so that the same fault reads the same on both sides of a diff.
+        // The path is taken out of the message, so that the same fault reads the same on both sides of a diff.
         let failed = |error: FileError| with_causes(&error).replace(&path.display().to_string(), "it");
         let text = Arc::new(read_text(path).map_err(failed)?);
         texts().insert(path.to_owned(), Arc::clone(&text));
@@ -136,9 +136,10 @@ impl<'a> Workspace<'a> {
         self.checkout.as_deref().map(git::remotes).unwrap_or_default()
     }
 
-    /// The folders that may be the top of the repository in which the file `from` names `path`: the likeliest, and
-    /// also the top of the checkout if that has such a path too.
-    pub(super) fn tops_with(&self, path: &str, from: Option<&Path>) -> Vec<PathBuf> {
+    /// Flux and Argo CD name paths from the repository's root, which need not be the folder that the user named. This
+    /// returns the likeliest folder under which `path` exists, and also the checkout's root if it exists there too.
+    /// `from` is the file that names the path.
+    pub(super) fn repository_roots_with(&self, path: &str, from: Option<&Path>) -> Vec<PathBuf> {
         let Some(folder) = &self.folder else { return Vec::new() };
         let above = folder.ancestors().enumerate().take_while(|(count, it)| match &self.checkout {
             Some(top) => it.starts_with(top),

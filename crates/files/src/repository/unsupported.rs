@@ -1,4 +1,5 @@
-//! The files and objects of tools that are not run here. Each is unread.
+//! Recognises the files and objects of tools that Keelgate does not run, such as Helmfile and ApplicationSets, so that
+//! they are reported as unread and not taken to deploy nothing.
 
 use std::path::Path;
 
@@ -7,7 +8,7 @@ use serde_json::Value;
 
 use super::job::{Outcome, unread};
 use super::plan::{Plan, Planner};
-use super::programs::Failure;
+use super::programs::{Failure, RENDER_IT};
 use super::workspace::Workspace;
 use super::{chart, walk};
 
@@ -41,10 +42,9 @@ const TEMPLATE_EXTENSIONS: [&str; 13] = [
     "libsonnet",
     "cue",
 ];
-const RENDER_IT: &str = "add its rendered manifests with -f and --exclude it, or accept it with --ignore unread-input";
 
-/// False only if no object of the text can deploy anything, which saves parsing it once more. An escape could spell
-/// any word.
+/// A quick test that saves parsing most texts again. It is false only if no object in the text can deploy anything. A
+/// text with an escape always passes, since the escape could spell any of the words.
 pub(super) fn may_deploy(text: &str) -> bool {
     let words = [
         "fluxcd.",
@@ -59,7 +59,7 @@ pub(super) fn may_deploy(text: &str) -> bool {
     words.iter().chain(&escapes).chain(&["chart:", "releases:"]).any(|word| text.contains(word))
 }
 
-pub(super) fn takes(object: Object<'_>) -> bool {
+pub(super) fn handles(object: Object<'_>) -> bool {
     let has_chart = |node: &Node<'_>| node.get("chart").is_some();
     let is_release = |node: &Node<'_>| has_chart(node) || node.get("name").and(node.get("namespace")).is_some();
     // Helmfile's and Fleet's files have no kind.
@@ -79,8 +79,8 @@ pub(super) fn plan(planner: &Planner<'_, '_>) -> Plan {
     planner.give_up(failure, (!is_of_kustomize).then(|| digest_of_values(planner.workspace, &planner.object().json)))
 }
 
-/// Of the files that may decide what such an object deploys, and that are not read for themselves: every file of data
-/// or template, and the charts that it may give values to.
+/// A digest of the files that such an object may take its input from, so that `diff` sees a change to any of them.
+/// These are all files of data and all templates, and the charts to which it may pass values.
 fn digest_of_values(workspace: &Workspace<'_>, object: &Value) -> Digest {
     let files = workspace.files.get().map(Vec::as_slice).unwrap_or_default();
     let is_data = |path: &Path| {
@@ -109,7 +109,7 @@ fn digest_of_values(workspace: &Workspace<'_>, object: &Value) -> Digest {
     }))
 }
 
-/// The start of each path in an object, as far as it is no template or pattern.
+/// Collects the literal start of each `path` and `chart` in an object, up to the first template or wildcard.
 fn folders_named<'v>(value: &'v Value, starts: &mut Vec<&'v str>) {
     for (key, inner) in value.as_object().into_iter().flatten() {
         let start =
@@ -129,7 +129,8 @@ pub(super) fn template_of_another_tool(workspace: &Workspace<'_>, path: &Path) -
     may_matter.then(|| Failure { message: "is a template of a tool that Keelgate does not run".into(), fix: RENDER_IT })
 }
 
-/// Values that no chart here takes are for a chart that is elsewhere, which they may make grant anything.
+/// Marks a file of values as unread if no chart here takes it. It is for a chart that is kept elsewhere, in which those
+/// values could switch on any grant.
 pub(super) fn set_aside_values(outcome: &mut Outcome) {
     let Some(input) = outcome.inputs.first().filter(|input| chart::seems_values(Path::new(&*input.name))) else {
         return;

@@ -1,0 +1,128 @@
+//! Runs `helm template` on the staged copy of a chart, and traces its output back to the templates.
+
+use std::ffi::OsString;
+use std::path::Path;
+
+use keelgate_document::{Digest, Location};
+use serde_json::json;
+
+use super::staging::{Missing, STAND_IN_FILE, Staging};
+use super::{Chart, FILE_NAME, Release, elsewhere};
+use crate::repository::job::{Outcome, unread};
+use crate::repository::programs::{Failure, Scratch};
+use crate::repository::workspace::Workspace;
+use crate::repository::{kustomize, source_lines};
+
+const FETCH_DEPENDENCY: &str = "pass --fetch, or run `helm dependency build`";
+
+impl Release {
+    pub(in crate::repository) fn run(&self, workspace: &Workspace<'_>) -> Outcome {
+        let mut staging = Staging::of(workspace, self);
+        let mut outcome = Outcome { used: std::mem::take(&mut staging.used), ..Outcome::default() };
+        let root = match &self.chart {
+            Chart::Local(folder) => Location::new(&workspace.name(&folder.join(FILE_NAME)), 1),
+            Chart::Remote { location, .. } => location.clone(),
+        };
+        if !staging.is_library
+            && let Err(failure) = self.render(&staging, &root, &mut outcome)
+        {
+            let missing = staging.missing.first().filter(|_| failure.message.contains("helm says"));
+            let failure = missing.map_or(failure, |it| Failure {
+                fix: FETCH_DEPENDENCY,
+                ..Failure::of(format_args!("its dependency {} is not in this repository", it.name))
+            });
+            (outcome.inputs, outcome.unread) =
+                (Vec::new(), vec![unread("the chart", root, failure, staging.digest(self))]);
+        }
+        outcome
+    }
+
+    fn render(&self, staging: &Staging<'_, '_>, root: &Location, outcome: &mut Outcome) -> Result<(), Failure> {
+        let output = self.template(staging)?;
+        let mut own = Vec::new();
+        for document in source_lines::split(&output) {
+            let source = document.lines().next().and_then(|line| line.strip_prefix("# Source: ")?.split_once('/'));
+            let source = source.map(|(_, path)| path).unwrap_or_default();
+            let stood_for =
+                source.strip_suffix(STAND_IN_FILE).and_then(|it| it.trim_end_matches('/').rsplit('/').next());
+            match stood_for.and_then(|name| staging.missing.iter().find(|it| it.alias == name)) {
+                Some(Missing { alias, location, entry, .. }) => {
+                    let more = [
+                        self.name.clone().unwrap_or_default(),
+                        self.namespace.clone(),
+                        json!(self.post_renderers).to_string(),
+                    ];
+                    let digest = Digest::of([entry, document].into_iter().chain(more.iter().map(String::as_str)));
+                    let failure = Failure { fix: FETCH_DEPENDENCY, ..elsewhere() };
+                    outcome.unread.push(unread(format!("the dependency {alias}"), location.clone(), failure, digest));
+                }
+                None => own.push((document, source)),
+            }
+        }
+        if !self.post_renderers.is_empty() && !own.is_empty() {
+            let text = own.iter().map(|(document, _)| *document).collect::<Vec<_>>().join("\n---\n");
+            let text = self
+                .post_renderers
+                .iter()
+                .try_fold(text, |text, fields| kustomize::patch(staging.workspace, text, fields))?;
+            source_lines::split(&text)
+                .for_each(|document| outcome.add_document(&root.file, document, [root.clone()].into()));
+            return Ok(());
+        }
+        for (document, source) in own {
+            let path = staging
+                .files
+                .iter()
+                .find(|(name, _)| name.strip_prefix("chart").is_ok_and(|it| it == Path::new(source)));
+            let template =
+                path.and_then(|(_, path)| Some((staging.workspace.name(path), staging.workspace.text(path).ok()?)));
+            let lines = template.as_ref().map(|(name, text)| source_lines::of_template(document, name, text));
+            outcome.add_document(&root.file, document, lines.unwrap_or_else(|| [root.clone()].into()));
+            outcome.rendered_files.extend(template);
+        }
+        Ok(())
+    }
+
+    fn template(&self, staging: &Staging<'_, '_>) -> Result<String, Failure> {
+        if let Some(cause) = &staging.fault {
+            return Err(Failure::of(cause));
+        }
+        let (scratch, programs) = (Scratch::new()?, &staging.workspace.programs);
+        for (name, path) in &staging.files {
+            std::fs::copy(path, scratch.write(name, "")?)?;
+        }
+        for (name, text) in &staging.written {
+            scratch.write(name, text)?;
+        }
+        if self.replaces_defaults {
+            scratch.write("chart/values.yaml", "")?;
+        }
+        // A schema may refer to a URL, which Helm would fetch.
+        let mut words: Vec<OsString> =
+            ["template", "--include-crds", "--skip-schema-validation"].map(Into::into).into();
+        words.push(format!("--namespace={}", self.namespace).into());
+        for (number, text) in self.values.iter().enumerate() {
+            words.extend(["--values".into(), scratch.write(format!("values-{number}.yaml"), text.as_bytes())?.into()]);
+        }
+        words.extend(self.flags.iter().map(Into::into));
+        let chart = match &self.chart {
+            Chart::Local(_) => scratch.path("chart").into_os_string(),
+            Chart::Remote { repository, name, version, .. } => {
+                words.extend(version.iter().map(|version| format!("--version={version}").into()));
+                let is_registry = repository.starts_with("oci://") || !repository.contains("://");
+                words.extend((!is_registry).then(|| format!("--repo={repository}").into()));
+                let whole = format!("oci://{}/{name}", repository.trim_start_matches("oci://").trim_end_matches('/'));
+                // Helm takes a name for a local path if there is one.
+                if !is_registry && name.contains(['/', '\\']) {
+                    return Err(Failure::of(format_args!("{name} is no name of a chart")));
+                }
+                if is_registry { whole.trim_end_matches('/') } else { name }.into()
+            }
+        };
+        if staging.has_to_fetch {
+            programs.helm(&scratch, ["dependency".as_ref(), "update".as_ref(), chart.as_os_str()])?;
+        }
+        words.extend(["--".into(), self.name.as_ref().unwrap_or(&staging.name).into(), chart]);
+        programs.helm(&scratch, words.iter().map(OsString::as_os_str))
+    }
+}
