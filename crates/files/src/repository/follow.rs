@@ -15,7 +15,7 @@ use super::plan::{Plan, Planner};
 use super::programs::Failure;
 use super::roots::{Content, Root, Roots};
 use super::workspace::Workspace;
-use super::{argo, flux, unsupported, walk};
+use super::{argo, flux, unapplied, unsupported, walk};
 use crate::in_parallel;
 
 /// Objects that deploy further objects can do so without end.
@@ -53,7 +53,12 @@ pub(super) fn assemble(workspace: &Workspace<'_>, name: String, found: Roots) ->
     while !follower.waiting.is_empty() {
         follower.follow_some();
     }
+    let manifests = unapplied::manifests(workspace, follower.outcomes.values());
     let (mut tree, used) = follower.into_tree(name);
+    for input in manifests {
+        let later = tree.inputs.iter().position(|it| it.place.steps > input.place.steps);
+        tree.inputs.insert(later.unwrap_or(tree.inputs.len()), input);
+    }
     tree.is_empty = found.roots.is_empty() && found.unread.is_empty();
     tree.unread.extend(found.unread.into_iter().filter(|(file, _)| !used.contains(file)).map(|(_, unread)| unread));
     tree

@@ -27,6 +27,8 @@ pub(super) struct Outcome {
     pub(super) unread: Vec<Unread>,
     /// The files that the job read, which are therefore not manifests of their own.
     pub(super) used: BTreeSet<PathBuf>,
+    /// Those of `used` that need not show in the output, such as patches. `unapplied.rs` says why they matter.
+    pub(super) auxiliary: BTreeSet<PathBuf>,
     /// The name and text of each source file. Rendering drops comments, and `keelgate:ignore` is looked up in these.
     pub(super) rendered_files: Vec<(Arc<str>, Arc<String>)>,
 }

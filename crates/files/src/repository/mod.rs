@@ -22,6 +22,7 @@ mod programs;
 mod roots;
 mod source_lines;
 mod substitute;
+mod unapplied;
 mod unsupported;
 mod walk;
 mod workspace;

@@ -51,8 +51,7 @@ impl Roots {
     }
 
     fn add_unread(&mut self, workspace: &Workspace<'_>, path: &Path, failure: Failure) {
-        let steps = workspace.steps(path);
-        let place = Arc::new(Place { home_length: steps.len().saturating_sub(1), steps });
+        let place = Arc::new(workspace.place(path));
         self.unread.push((walk::real(path), Unread { place, ..unread_file(&workspace.name(path), path, failure) }));
     }
 }
@@ -81,10 +80,11 @@ pub(super) fn find(workspace: &Workspace<'_>, named: &Path, earlier: Option<&Tre
     workspace.files.get_or_init(|| listing.files.clone());
     workspace.exclusions.take_error().map_or(Ok(()), Err)?;
 
-    let root = |path: &Path, origin, job| {
-        let steps = workspace.steps(path);
-        let place = Place { home_length: steps.len().saturating_sub(1), steps };
-        Root { file: Some(walk::real(path)), place, origin, content: Content::Job(job) }
+    let root = |path: &Path, origin, job| Root {
+        file: Some(walk::real(path)),
+        place: workspace.place(path),
+        origin,
+        content: Content::Job(job),
     };
     let folder_of = |path: &Path| walk::real(path.parent().unwrap_or(path));
     let release = |folder: PathBuf| Release::new(Chart::Local(folder), workspace.options.default_namespace);

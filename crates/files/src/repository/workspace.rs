@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::path::{Component, Path, PathBuf};
 use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 
-use keelgate_document::{Turn, with_causes};
+use keelgate_document::{Place, Turn, with_causes};
 
 use super::exclude::Exclusions;
 use super::programs::Programs;
@@ -85,6 +85,12 @@ impl<'a> Workspace<'a> {
 
     pub(super) fn steps(&self, path: &Path) -> Vec<Turn> {
         self.relative(path).iter().map(|part| Turn::Path(part.to_string_lossy().into_owned())).collect()
+    }
+
+    /// The place of a file, which is deployed together with the rest of its folder.
+    pub(super) fn place(&self, path: &Path) -> Place {
+        let steps = self.steps(path);
+        Place { home_length: steps.len().saturating_sub(1), steps }
     }
 
     pub(super) fn is_excluded(&self, path: &Path) -> bool {

@@ -18,7 +18,8 @@ const FETCH_DEPENDENCY: &str = "pass --fetch, or run `helm dependency build`";
 impl Release {
     pub(in crate::repository) fn run(&self, workspace: &Workspace<'_>) -> Outcome {
         let mut staging = Staging::of(workspace, self);
-        let mut outcome = Outcome { used: std::mem::take(&mut staging.used), ..Outcome::default() };
+        let (used, auxiliary) = (std::mem::take(&mut staging.used), std::mem::take(&mut staging.library_files));
+        let mut outcome = Outcome { used, auxiliary, ..Outcome::default() };
         let root = match &self.chart {
             Chart::Local(folder) => Location::new(&workspace.name(&folder.join(FILE_NAME)), 1),
             Chart::Remote { location, .. } => location.clone(),

@@ -43,14 +43,17 @@ pub(super) struct Staging<'w, 'o> {
     pub(super) written: Vec<(PathBuf, String)>,
     pub(super) missing: Vec<Missing>,
     pub(super) used: BTreeSet<PathBuf>,
+    /// The files of library charts, of which Helm renders none.
+    pub(super) library_files: BTreeSet<PathBuf>,
     pub(super) fault: Option<String>,
 }
 
 impl<'w, 'o> Staging<'w, 'o> {
     pub(super) fn of(workspace: &'w Workspace<'o>, release: &Release) -> Self {
-        let (is_library, has_to_fetch, files, written, missing, fault) = Default::default();
+        let (is_library, has_to_fetch, files, written, missing, library_files, fault) = Default::default();
         let (name, used) = ("release-name".into(), release.value_files.iter().cloned().collect());
-        let mut staging = Self { workspace, name, is_library, has_to_fetch, files, written, missing, used, fault };
+        let mut staging =
+            Self { workspace, name, is_library, has_to_fetch, files, written, missing, used, library_files, fault };
         if let Some(folder) = release.folder() {
             staging.fault = staging.add_chart(folder, Path::new("chart"), 0).err();
         }
@@ -73,8 +76,13 @@ impl<'w, 'o> Staging<'w, 'o> {
             Ok::<_, String>(documents(&shown, &text)?.into_iter().next().unwrap_or_default())
         };
         let metadata = read(FILE_NAME)?;
+        let is_library = text_at(&metadata, "/type") == Some("library");
+        if is_library {
+            self.library_files
+                .extend(listing.files.iter().map(|path| walk::real(path)).filter(|it| self.used.contains(it)));
+        }
         if depth == 0 {
-            self.is_library = text_at(&metadata, "/type") == Some("library");
+            self.is_library = is_library;
             self.name =
                 text_at(&metadata, "/name").filter(|name| is_release_name(name)).unwrap_or(&self.name).to_owned();
         }

@@ -54,6 +54,7 @@ impl Build {
             && outcome.unread.iter().any(|it| it.problem.message.contains(" says: "))
         {
             outcome.unread.clear();
+            outcome.auxiliary.clone_from(&outcome.used);
         }
         // A patch for an object of a remote base fails the build once that base is left out. The second attempt gives
         // each patch a `target`, since Kustomize lets a patch with one match nothing.

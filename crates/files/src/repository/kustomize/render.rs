@@ -53,6 +53,11 @@ impl Staging<'_, '_> {
             outcome.unread.extend(self.remote.iter().cloned());
             outcome.unread.iter_mut().for_each(|it| it.digest = Digest::of([it.digest, applied]));
         }
+        // With a part unread, a patch may be meant for that part, and its digest covers the patch already.
+        if outcome.unread.is_empty() {
+            let patches = self.copied.iter().filter(|(.., kind)| *kind == FileRole::Patch);
+            outcome.auxiliary.extend(patches.map(|(_, path, _)| path.clone()));
+        }
         outcome.rendered_files.extend(texts.into_values().chain(self.kustomizations.iter().cloned()));
         outcome
     }

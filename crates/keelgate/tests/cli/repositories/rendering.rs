@@ -248,3 +248,33 @@ fn a_kustomization_takes_a_chart_that_is_beside_it() {
     fs::remove_dir_all(desk.0.path("repo/charts")).unwrap();
     desk.expect(&format!("{IS_ADMIN} -f repo"), 3, "the chart web is not in this repository");
 }
+
+#[test]
+fn a_manifest_is_read_though_it_is_claimed_by_something_that_never_applies_it() {
+    let desk = Desk::new();
+    desk.write_all("repo/plain", &[("view.yaml", &grant("v", "view", "all"))]);
+    let patch = "patches: [{path: templates/admin.yaml, target: {name: absent}}]";
+    let component = "apiVersion: kustomize.config.k8s.io/v1alpha1\nkind: Component\n\
+        resources: [templates/admin.yaml]\npatches: [{patch: '{apiVersion: v1, kind: Pod, metadata: {name: absent}}'}]";
+    let library = "apiVersion: v2\nname: shared\nversion: 1.0.0\ntype: library\n";
+    for claim in
+        [("plain/kustomization.yaml", patch), ("plain/kustomization.yaml", component), ("plain/Chart.yaml", library)]
+    {
+        desk.expect_diff(&[claim, ("plain/templates/admin.yaml", &admin("devs"))], 1, "Group devs");
+        desk.expect(&format!("{IS_ADMIN} -f after"), 0, "yes");
+        desk.expect("lint -f after", 1, "after/plain/templates/admin.yaml");
+    }
+}
+
+#[test]
+fn a_whole_manifest_that_does_patch_something_is_not_read_by_itself() {
+    let desk = Desk::new();
+    let binding = |group: &str| grant("b", "cluster-admin", group).replace("ClusterRoleBinding", "RoleBinding");
+    let overlay = "namespace: shop\nnamePrefix: shop-\nresources: [base.yaml]\npatches: [{path: patch.yaml}]";
+    desk.write_all(
+        "repo",
+        &[("kustomization.yaml", overlay), ("base.yaml", &binding("ops")), ("patch.yaml", &binding("devs"))],
+    );
+    desk.expect("can-i get secrets -n shop --as dana --as-group devs -f repo", 0, "yes");
+    desk.expect("can-i get secrets -n default --as dana --as-group devs -f repo", 1, "no");
+}
