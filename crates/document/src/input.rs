@@ -114,6 +114,29 @@ pub enum Turn {
     Definition(usize),
 }
 
+impl Turn {
+    /// Whether it is a folder or a file that is named like an environment, such as `staging` or `prod-eu`.
+    pub fn is_environment(&self) -> bool {
+        const WORDS: [&str; 13] = [
+            "dev",
+            "development",
+            "test",
+            "testing",
+            "qa",
+            "uat",
+            "sandbox",
+            "stage",
+            "staging",
+            "stg",
+            "preprod",
+            "prod",
+            "production",
+        ];
+        let Self::Path(name) = self else { return false };
+        name.split(['-', '_', '.']).any(|word| WORDS.iter().any(|it| word.eq_ignore_ascii_case(it)))
+    }
+}
+
 impl Tree {
     /// The steps to each overlay, chart, folder of files or cluster that it has.
     pub fn homes(&self) -> HashSet<&[Turn]> {

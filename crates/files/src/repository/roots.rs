@@ -1,6 +1,6 @@
 //! Finds what a folder holds that no Kustomization or chart in it includes.
 
-use std::collections::HashSet;
+use std::collections::{BTreeSet, HashSet};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -106,13 +106,18 @@ pub(super) fn find(workspace: &Workspace<'_>, named: &Path, earlier: Option<&Tre
     // Kustomizations that include each other, the first is kept, and its build reports the cycle.
     candidates.sort_by_key(|(_, used)| std::cmp::Reverse(used.len()));
     let (mut found, mut used, mut seen) = (Roots::default(), HashSet::new(), HashSet::new());
+    let mut uses: Vec<BTreeSet<PathBuf>> = Vec::new();
     for (root, own) in candidates {
+        let includes_it = |(_, files): &(&Root, &BTreeSet<PathBuf>)| root.file.iter().any(|it| files.contains(it));
+        let wrappers = found.roots.iter().zip(&uses).filter(includes_it).map(|(wrapper, _)| wrapper);
         // A link to an overlay's folder is an overlay too.
         if root.file.as_ref().is_none_or(|file| !used.contains(file) || seen.contains(file))
             || were_roots.contains(root.place.home())
+            || is_wrapped_overlay(workspace, &root, wrappers)
         {
             seen.extend(root.file.clone());
-            used.extend(own);
+            used.extend(own.iter().cloned());
+            uses.push(own);
             found.roots.push(root);
         }
     }
@@ -160,6 +165,28 @@ pub(super) fn find(workspace: &Workspace<'_>, named: &Path, earlier: Option<&Tre
         }
     }
     Ok(found)
+}
+
+/// Whether a Kustomization that others include is likely to be deployed by itself as well, as `prod` is when `preview`
+/// builds on it. A wrapper may delete a grant, so its build cannot speak for what it wraps.
+///
+/// Nothing in the files tells such an overlay from a base, so its folder's name must. A wrapper in a folder above it
+/// or of the same name, such as `clusters/prod` for `apps/prod`, is taken to be the way in which it is deployed.
+fn is_wrapped_overlay<'r>(
+    workspace: &Workspace<'_>,
+    root: &Root,
+    mut wrappers: impl Iterator<Item = &'r Root>,
+) -> bool {
+    let home = root.place.home();
+    let (Content::Job(Job::Kustomize(build)), Some(step @ Turn::Path(name))) = (&root.content, home.last()) else {
+        return false;
+    };
+    let is_among_overlays = build.folder.parent().is_some_and(|parent| parent.ends_with("overlays"));
+    let is_base = name.split(['-', '_', '.']).any(|word| ["base", "common", "shared"].contains(&word));
+    (step.is_environment() || is_among_overlays)
+        && !is_base
+        && wrappers.any(|it| !home.starts_with(it.place.home()) && !it.place.home().contains(step))
+        && !build.is_component(workspace)
 }
 
 fn is_kustomization(step: &Turn) -> bool {

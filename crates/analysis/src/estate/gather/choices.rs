@@ -267,25 +267,9 @@ fn find_rivals<'e>(
 
 /// The folders and files side by side whose names say that they are environments, by the path to them.
 pub(super) fn environments<'p>(paths: impl Iterator<Item = &'p [Turn]>) -> BTreeMap<&'p [Turn], BTreeSet<&'p Turn>> {
-    const WORDS: [&str; 13] = [
-        "dev",
-        "development",
-        "test",
-        "testing",
-        "qa",
-        "uat",
-        "sandbox",
-        "stage",
-        "staging",
-        "stg",
-        "preprod",
-        "prod",
-        "production",
-    ];
     let mut found: BTreeMap<&[Turn], BTreeSet<&Turn>> = BTreeMap::new();
     for (path, (depth, step)) in paths.flat_map(|path| path.iter().enumerate().map(move |it| (path, it))) {
-        if matches!(step, Turn::Path(name) if name.split(['-', '_', '.']).any(|word| WORDS.iter().any(|it| word.eq_ignore_ascii_case(it))))
-        {
+        if step.is_environment() {
             found.entry(path.get(..depth).unwrap_or_default()).or_default().insert(step);
         }
     }

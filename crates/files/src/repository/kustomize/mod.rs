@@ -42,6 +42,11 @@ impl Build {
         Staging::of(workspace, self, false).used
     }
 
+    /// Whether the folder holds a Component, which is only ever deployed as part of a Kustomization.
+    pub(super) fn is_component(&self, workspace: &Workspace<'_>) -> bool {
+        Staging::of(workspace, self, false).is_component
+    }
+
     pub(super) fn run(&self, workspace: &Workspace<'_>) -> Outcome {
         let file = file_in(&self.folder).unwrap_or_else(|| self.folder.clone());
         let (root, staging) = (Location::new(&workspace.name(&file), 1), Staging::of(workspace, self, false));

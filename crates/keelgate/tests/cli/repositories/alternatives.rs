@@ -179,3 +179,27 @@ fn no_move_and_no_wrapper_hides_a_gain() {
         "Group eve",
     );
 }
+
+#[test]
+fn an_overlay_is_read_though_another_wraps_it_and_a_base_is_not() {
+    for (wrapped, wrapper, is_read) in [
+        ("envs/prod", "envs/preview", true),
+        ("overlays/eu", "overlays/preview", true),
+        ("overlays/base", "overlays/prod", false),
+        ("envs/web", "envs/prod", false),
+        ("apps/prod", "clusters/prod", false),
+    ] {
+        let desk = Desk::new();
+        let removal = "{$patch: delete, apiVersion: rbac.authorization.k8s.io/v1, kind: ClusterRoleBinding, metadata: {name: admins}}";
+        let wrapping = format!("resources: [../../{wrapped}]\npatches: [{{patch: '{removal}'}}]");
+        let objects = admin("devs") + &grant("v", "view", "all");
+        desk.write_all(
+            &format!("repo/{wrapped}"),
+            &[("kustomization.yaml", "resources: [a.yaml]"), ("a.yaml", &objects)],
+        );
+        desk.write_all(&format!("repo/{wrapper}"), &[("kustomization.yaml", &wrapping)]);
+        let answer = desk.run(&format!("keelgate {IS_ADMIN} -f repo"));
+        assert_eq!(answer.code == Some(1), !is_read, "{wrapped}: {}{}", answer.stdout, answer.stderr);
+        assert_eq!(desk.run("keelgate lint -f repo").stdout.contains("Group devs"), is_read, "{wrapped}");
+    }
+}
