@@ -11,13 +11,14 @@ import sys
 import threading
 import uuid
 from collections.abc import Callable
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from http.server import BaseHTTPRequestHandler
 from typing import Any
 from urllib.parse import parse_qs, unquote, urlsplit
 
 import botocore.session
 from botocore.exceptions import ClientError
 from botocore.validate import ParamValidator
+from loopback import serve
 
 Json = dict[str, Any]
 
@@ -195,11 +196,5 @@ class Handler(BaseHTTPRequestHandler):
         self.do_GET()
 
 
-class Server(ThreadingHTTPServer):
-    request_queue_size = 256
-
-
 if __name__ == "__main__":
-    with Server(("127.0.0.1", 0), Handler) as server:
-        print(f"listening on 127.0.0.1:{server.server_port}", flush=True)
-        server.serve_forever()
+    serve(Handler)

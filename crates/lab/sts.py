@@ -10,7 +10,7 @@ import sys
 import threading
 from dataclasses import asdict, dataclass, field
 from datetime import UTC, datetime, timedelta
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from http.server import BaseHTTPRequestHandler
 from pathlib import Path
 from typing import Any
 from urllib.parse import parse_qsl, urlsplit
@@ -19,6 +19,7 @@ from xml.sax.saxutils import escape
 from botocore.auth import SigV4Auth, SigV4QueryAuth
 from botocore.awsrequest import AWSRequest
 from botocore.credentials import Credentials
+from loopback import serve
 
 Tree = dict[str, Any]
 
@@ -192,11 +193,5 @@ class Handler(BaseHTTPRequestHandler):
         self.do_GET()
 
 
-class Server(ThreadingHTTPServer):
-    request_queue_size = 256
-
-
 if __name__ == "__main__":
-    with Server(("127.0.0.1", 0), Handler) as server:
-        print(f"listening on 127.0.0.1:{server.server_port}", flush=True)
-        server.serve_forever()
+    serve(Handler)

@@ -34,7 +34,7 @@ pub use roots::{BundleError, NoRoots, holds_certificates, trust_store};
 pub use session::{Options, Person, Session};
 pub use sign::{Reply, Token, check_cluster_name};
 
-/// An environment variable, unless it is unset or blank.
+/// An environment variable. Unlike [`keelgate_files::variable`], it also takes one of only white space to be unset.
 pub fn variable(name: &str) -> Option<String> {
-    std::env::var(name).ok().filter(|value| !value.trim().is_empty())
+    keelgate_files::variable(name).filter(|value| !value.trim().is_empty())
 }

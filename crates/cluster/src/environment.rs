@@ -2,10 +2,7 @@
 
 use std::path::PathBuf;
 
-/// An environment variable, unless it is empty.
-pub(crate) fn variable(name: &str) -> Option<String> {
-    std::env::var(name).ok().filter(|value| !value.is_empty())
-}
+pub(crate) use keelgate_files::variable;
 
 /// The files that `KUBECONFIG` lists, in order.
 pub(crate) fn listed_files() -> Vec<PathBuf> {

@@ -1,6 +1,7 @@
 //! Finding and reading input files within the size limit, rendering a repository, and writing files atomically.
 
 mod compression;
+mod environment;
 mod parallel;
 mod records;
 pub mod repository;
@@ -11,6 +12,7 @@ use std::fs::File;
 use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 
+pub use environment::variable;
 pub use parallel::in_parallel;
 pub use records::{Record, Records, list_logs};
 pub use system::Readers;

@@ -4,6 +4,7 @@ use std::path::PathBuf;
 
 use keelgate_access::{is_dns_label, is_dns_subdomain};
 use keelgate_cluster::{Cluster, ClusterChoice, ClusterError, Overrides};
+use keelgate_files::variable;
 
 use crate::chart::{Options, Storage};
 use crate::error::HelmError;
@@ -77,11 +78,6 @@ impl Invocation {
     pub async fn connect(&self) -> Result<Cluster, ClusterError> {
         Cluster::connect_with(&self.choice, &self.overrides).await
     }
-}
-
-/// An environment variable as Helm reads it, for which an empty one is not set.
-pub fn variable(name: &str) -> Option<String> {
-    std::env::var(name).ok().filter(|value| !value.is_empty())
 }
 
 /// A setting that may stand before or after `--`, but not differently in both places.

@@ -6,11 +6,12 @@ use keelgate_access::rbac::Right;
 use keelgate_access::{Resource, Resources};
 use keelgate_cluster::{Cluster, ClusterError, Overrides};
 use keelgate_document::with_causes;
+use keelgate_files::variable;
 use serde_json::Value;
 
 use crate::chart::{Handling, HelmVersion, Kinds, Manifest, Needs, Release, Run, Step, Storage};
 use crate::error::HelmError;
-use crate::invocation::{Invocation, variable};
+use crate::invocation::Invocation;
 use crate::lookups;
 use crate::obstacles::{Obstacles, namespace_object};
 use crate::ownership::{self, Presence};

@@ -10,22 +10,19 @@ use keelgate_tenants::doctor::{Facts, Found, Pod, PodIdentity, Role, Workload};
 use keelgate_tenants::{AccountName, Mechanism, StoredRole};
 use serde_json::Value;
 
-use crate::ObserveError;
-
-const DISCOVERY: &str = "/.well-known/openid-configuration";
+use crate::observe::{DISCOVERY, ObserveError, accounts_path, pods_path};
 
 /// What the cluster holds about one service account and its pods.
 pub async fn workload(cluster: &Cluster, namespace: &str, name: &str) -> Result<Workload, ClusterError> {
-    let base = format!("/api/v1/namespaces/{namespace}");
-    let annotations = match cluster.object(&format!("{base}/serviceaccounts/{name}")).await {
+    let annotations = match cluster.object(&format!("{}/{name}", accounts_path(namespace))).await {
         Err(ClusterError::Status { status, .. }) if status == 404 => Found::Missing,
         account => unless_refused(account, "read the account")?.map_or_else(Found::Unread, |account| {
             let all = account.pointer("/metadata/annotations").and_then(Value::as_object).into_iter().flatten();
             Found::Is(all.filter_map(|(key, value)| Some((key.clone(), value.as_str()?.to_owned()))).collect())
         }),
     };
-    let pods = format!("{base}/pods?fieldSelector=spec.serviceAccountName%3D{name}");
-    let pods = unless_refused(cluster.list(&pods, Pod::read, |_| {}).await, "list the pods")?;
+    let pods = cluster.list(&pods_path(namespace, name), Pod::read, drop).await;
+    let pods = unless_refused(pods, "list the pods")?;
     let reported_issuer = issuer(cluster).await?;
     let (namespace, name) = (namespace.to_owned(), name.to_owned());
     Ok(Workload {

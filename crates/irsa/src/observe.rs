@@ -13,6 +13,8 @@ use keelgate_tenants::{
 };
 use serde_json::Value;
 
+/// Where an API server publishes the issuer of its service account tokens.
+pub(crate) const DISCOVERY: &str = "/.well-known/openid-configuration";
 /// Calls in flight. More would only be throttled.
 const READERS: usize = 8;
 
@@ -194,7 +196,7 @@ async fn read_cluster(desired: &Desired, cluster: &Cluster, observed: &mut Obser
         in_parallel(namespaces.into_iter().map(if_missing)).await?.into_iter().flatten().collect();
 
     // Not every cluster serves it, nor to everyone.
-    let discovery = cluster.object("/.well-known/openid-configuration").await.unwrap_or_default();
+    let discovery = cluster.object(DISCOVERY).await.unwrap_or_default();
     observed.served_issuer = discovery.get("issuer").and_then(Value::as_str).map(str::to_owned);
     Ok(())
 }
@@ -205,14 +207,18 @@ pub async fn pods<'a>(
     accounts: impl Iterator<Item = &'a AccountName>,
 ) -> Result<BTreeMap<AccountName, Option<Vec<Pod>>>, ClusterError> {
     let read = async |account: &'a AccountName| {
-        let AccountName { namespace, name } = account;
-        let path = format!("/api/v1/namespaces/{namespace}/pods?fieldSelector=spec.serviceAccountName%3D{name}");
+        let path = pods_path(&account.namespace, &account.name);
         match cluster.list(&path, Pod::read, drop).await {
             Err(error) if error.refusal().is_some() => Ok((account.clone(), None)),
             pods => pods.map(|pods| (account.clone(), Some(pods))),
         }
     };
     Ok(in_parallel(accounts.map(read)).await?.into_iter().collect())
+}
+
+/// The pods that run as one service account.
+pub(crate) fn pods_path(namespace: &str, account: &str) -> String {
+    format!("/api/v1/namespaces/{namespace}/pods?fieldSelector=spec.serviceAccountName%3D{account}")
 }
 
 pub(crate) fn accounts_path(namespace: &str) -> String {

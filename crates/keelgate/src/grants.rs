@@ -31,6 +31,11 @@ impl<'a> NameJson<'a> {
         Self { kind, name, namespace: "" }
     }
 
+    pub(crate) fn of_role(id: &'a ObjectName) -> Self {
+        let kind = if id.is_cluster_wide() { "ClusterRole" } else { "Role" };
+        Self { kind, name: &id.name, namespace: &id.namespace }
+    }
+
     pub(crate) fn of_binding(id: &'a ObjectName) -> Self {
         let kind = if id.is_cluster_wide() { "ClusterRoleBinding" } else { "RoleBinding" };
         Self { kind, name: &id.name, namespace: &id.namespace }
@@ -54,9 +59,7 @@ impl<'a> From<&'a Via<'a>> for ViaJson<'a> {
         let of = |what| Self { what, role: None, rule: None, place: Place::of(via.location()) };
         match via {
             Via::Binding(binding) => {
-                let kind = if binding.role.is_cluster_wide() { "ClusterRole" } else { "Role" };
-                let role = NameJson { kind, name: &binding.role.name, namespace: &binding.role.namespace };
-                Self { role: Some(role), ..of(NameJson::of_binding(&binding.id)) }
+                Self { role: Some(NameJson::of_role(&binding.role)), ..of(NameJson::of_binding(&binding.id)) }
             }
             Via::Rule(policy, rule) => Self { rule: Some(&rule.name), ..of(NameJson::new("Policy", &policy.name)) },
             Via::Authorizer(authorizer) => of(NameJson::new(authorizer.of_type().name(), &authorizer.name)),

@@ -77,6 +77,11 @@ pub(crate) fn is_stdin(path: &Path) -> bool {
     path.as_os_str() == "-"
 }
 
+/// What messages call a file.
+pub(crate) fn name_of(path: &Path) -> String {
+    if is_stdin(path) { STDIN_NAME.to_owned() } else { path.display().to_string() }
+}
+
 impl InputArguments {
     pub(crate) fn reads_stdin(&self) -> bool {
         self.files.iter().any(|path| is_stdin(path))
@@ -94,8 +99,7 @@ impl InputArguments {
             Some([cluster, context]) => format!("the cluster {cluster} (context {context})"),
             None => "the cluster in which Keelgate ran".to_owned(),
         });
-        let name = |path: &PathBuf| if is_stdin(path) { STDIN_NAME.to_owned() } else { path.display().to_string() };
-        cluster.into_iter().chain(self.files.iter().chain(&self.authorization_config).map(name)).collect()
+        cluster.into_iter().chain(self.files.iter().chain(&self.authorization_config).map(|it| name_of(it))).collect()
     }
 
     /// The time that --at gives.
@@ -284,8 +288,7 @@ fn instant(text: &str) -> Result<Timestamp, String> {
 }
 
 fn time_limit(text: &str) -> Result<Duration, &'static str> {
-    let limit = text.parse::<jiff::SignedDuration>().ok().and_then(|it| Duration::try_from(it).ok());
-    limit.filter(|it| !it.is_zero()).ok_or("write it with a unit, as 90s or 5m")
+    keelgate_server::parse_duration(text).filter(|it| !it.is_zero()).ok_or("write it with a unit, as 90s or 5m")
 }
 
 fn real(name: &str) -> PathBuf {

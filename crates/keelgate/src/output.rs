@@ -133,6 +133,12 @@ pub(crate) fn warnings(problems: &[Problem]) {
     }
 }
 
+/// Reads the answer to a question that ends in `[y/N]`.
+pub(crate) fn reads_yes() -> bool {
+    let answer = io::stdin().lines().next().and_then(Result::ok).unwrap_or_default();
+    matches!(answer.trim().to_lowercase().as_str(), "y" | "yes")
+}
+
 pub(crate) fn error(message: impl Display) {
     note(format_args!("error: {message}"));
 }

@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
-use keelgate_helm::variable;
+use keelgate_files::variable;
 
 use crate::error::ScopeError;
 use crate::folder::Place;

@@ -2,7 +2,7 @@
 
 use std::ffi::OsString;
 
-use keelgate_helm::variable;
+use keelgate_files::variable;
 
 use crate::error::ScopeError;
 use crate::system;

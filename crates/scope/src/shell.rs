@@ -6,7 +6,7 @@
 use std::process::Command;
 
 use keelgate_files::Readers;
-use keelgate_helm::variable;
+use keelgate_files::variable;
 
 use crate::environment::{self, Variables};
 use crate::error::ScopeError;

@@ -135,7 +135,7 @@ impl AwsSource {
     }
 
     async fn read_eks(&self, session: &Session, all: &mut AwsReplies) -> Result<(), AwsError> {
-        match self.eks_name.as_ref().or(self.of_context.as_ref().map(|arn| &arn.name)) {
+        match self.cluster_name() {
             Some(name) => {
                 let access = session.eks_access(name).await?;
                 all.add(Collected { replies: access.replies, withheld: access.withheld }, "");

@@ -2,12 +2,12 @@
 
 use http::header::{AUTHORIZATION, CONTENT_TYPE};
 use http::{Request, Uri};
+use keelgate_files::variable;
 use keelgate_oidc::Token;
 
 use crate::error::SsoError;
 use crate::http::{Http, https, text, with_query};
 use crate::login::IdToken;
-use crate::system::variable;
 
 const AZURE_AUDIENCE: &str = "api://AzureADTokenExchange";
 

@@ -245,10 +245,9 @@ impl<'a> From<&'a Unused<'a>> for UnusedJson<'a> {
     fn from(
         Unused { grant: Grant { binding, source, rule, .. }, is_whole, verbs, targets, .. }: &'a Unused<'a>,
     ) -> Self {
-        let kind = if source.id.is_cluster_wide() { "ClusterRole" } else { "Role" };
         Self {
             binding: NameJson::of_binding(&binding.id),
-            role: NameJson { kind, name: &source.id.name, namespace: &source.id.namespace },
+            role: NameJson::of_role(&source.id),
             rule: (*rule).into(),
             place: Place::of(Some(&rule.location)),
             whole: *is_whole,

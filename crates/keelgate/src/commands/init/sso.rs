@@ -11,7 +11,6 @@ use crate::error::Error;
 
 /// Keeps the provider's names apart from those that the cluster already has bindings for.
 pub(super) const PREFIX: &str = "oidc:";
-/// Anyone can get an account here, and with it a token for any public client.
 /// Issuers at which anyone can get a token, each by a part of its URL, with the claims that tell one's own people apart.
 const PUBLIC_ISSUERS: [(&str, &[&str]); 4] = [
     ("://accounts.google.com", &["hd", "email", "sub"]),

@@ -198,9 +198,8 @@ fn ask(desired: &Desired, changes: usize) -> Result<(), Error> {
     }
     let changes = output::counted(changes as u64, "change");
     write!(io::stderr(), "Make {changes} for {} in the account {}? [y/N] ", desired.set, desired.cluster.account)?;
-    let answer = io::stdin().lines().next().and_then(Result::ok).unwrap_or_default();
-    match answer.trim().to_lowercase().as_str() {
-        "y" | "yes" => Ok(()),
-        _ => Err(Error::Usage("nothing was changed, because the answer was not yes".into())),
+    if !output::reads_yes() {
+        return Err(Error::Usage("nothing was changed, because the answer was not yes".into()));
     }
+    Ok(())
 }

@@ -9,8 +9,9 @@ use keelgate_irsa::{Clients, resolve_cluster};
 use keelgate_tenants::import::{ClusterConfig, Import, is_set_name};
 use keelgate_tenants::{AccountName, Cluster, ClusterSource};
 
-use super::source::{AwsArguments, eks_client, eks_cluster, name_of, read_text};
+use super::source::{AwsArguments, eks_client, eks_cluster, read_text};
 use crate::error::Error;
+use crate::inputs::name_of;
 use crate::live::ClusterArguments;
 use crate::output::{self, Exit};
 

@@ -13,7 +13,7 @@ use keelgate_tenants::{Cluster, ClusterSource, TenantSet};
 
 use crate::commands::token::CredentialArguments;
 use crate::error::Error;
-use crate::inputs::{STDIN_NAME, is_stdin};
+use crate::inputs::{STDIN_NAME, is_stdin, name_of};
 use crate::live::ClusterArguments;
 use crate::output;
 
@@ -34,11 +34,6 @@ impl SetArguments {
     pub(super) fn read(&self) -> Result<TenantSet, Error> {
         read_set(&self.file, self.set.as_deref())
     }
-}
-
-/// What messages call a file.
-pub(super) fn name_of(path: &Path) -> String {
-    if is_stdin(path) { STDIN_NAME.to_owned() } else { path.display().to_string() }
 }
 
 /// The text of a file, or of stdin.

@@ -113,8 +113,7 @@ pub(crate) fn run(arguments: &Arguments) -> Result<Exit, Error> {
 
 fn agrees(server: &str) -> bool {
     output::note(format_args!("Do you trust {server} that far? [y/N]"));
-    let answer = std::io::stdin().lines().next().and_then(Result::ok).unwrap_or_default();
-    ["y", "yes"].contains(&answer.trim().to_lowercase().as_str())
+    output::reads_yes()
 }
 
 /// Flags outrank what the gateway tells. With an issuer and a client among them, it is not asked.

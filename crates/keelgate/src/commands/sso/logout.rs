@@ -38,7 +38,7 @@ pub(crate) fn run(arguments: &Arguments) -> Result<Exit, Error> {
         }
         Logout::NotRevoked(error) => {
             output::warning(format_args!("the tokens are forgotten, but not revoked: {}", with_causes(&error)));
-            return Ok(Exit::from(keelgate_sets::Answer::No));
+            return Ok(Exit::Negative);
         }
     }
     Ok(Exit::Clean)

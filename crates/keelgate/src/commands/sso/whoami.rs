@@ -3,7 +3,6 @@
 use std::io;
 
 use keelgate_cluster::{ClusterChoice, Settings};
-use keelgate_sets::Answer;
 use keelgate_sso::{IdToken, Login, SsoError, User};
 use serde_json::json;
 
@@ -68,5 +67,5 @@ pub(super) fn report(
             write_lines(&mut out, &lines)?;
         }
     }
-    Ok(if user.is_ok() { Answer::Yes } else { Answer::No }.into())
+    Ok(if user.is_ok() { Exit::Clean } else { Exit::Negative })
 }

@@ -5,7 +5,6 @@ mod report;
 use std::path::PathBuf;
 
 use keelgate_cluster::Cluster;
-use keelgate_sets::Answer;
 use keelgate_tenants::doctor::{Facts, Found, PodIdentity, Request};
 use keelgate_tenants::{AccountName, ClusterSource, DesiredRole, Manager, Mechanism, TenantSet};
 
@@ -141,11 +140,7 @@ pub(super) async fn run(arguments: &Arguments) -> Result<Exit, Error> {
     }
     let diagnosis = facts.diagnose();
     report::print(&facts, &diagnosis, arguments.output)?;
-    Ok(match diagnosis.answer() {
-        Answer::Yes => Exit::Clean,
-        Answer::No => Exit::Negative,
-        Answer::Unknown => Exit::Unknown,
-    })
+    Ok(diagnosis.answer().into())
 }
 
 /// The set's cluster, and its role for the account.
