@@ -1,6 +1,6 @@
 //! Temporary credentials on disk, one file for each way of getting them. Keys that never expire are not stored.
 //!
-//! A run that finds an entry missing takes a [`Turn`] to fill it, so of many parallel runs one asks AWS, or a person.
+//! A run that finds an entry missing takes a [`CacheLock`] to fill it, so of many parallel runs one asks AWS, or a person.
 
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -12,8 +12,8 @@ use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
 use crate::Error;
+use crate::cache_lock::{CacheLock, Delay};
 use crate::error::Cause;
-use crate::turn::{Delay, Turn};
 
 const API_VERSION: &str = "keelgate/v1";
 const KIND: &str = "CachedCredentials";
@@ -34,7 +34,7 @@ struct Stored {
 
 pub(crate) struct Entry {
     path: PathBuf,
-    turn: Option<Turn>,
+    lock: Option<CacheLock>,
 }
 
 impl Entry {
@@ -44,15 +44,15 @@ impl Entry {
             keelgate_files::system::private_folder(folder)?;
             let digest = Sha256::digest(serde_json::to_vec(identity)?);
             let path = folder.join(digest.iter().map(|byte| format!("{byte:02x}")).collect::<String>());
-            Ok(Self { path: path.with_extension("json"), turn: None })
+            Ok(Self { path: path.with_extension("json"), lock: None })
         };
         open().map_err(|source| Error::Cache { path: folder.to_owned(), source })
     }
 
     /// Waits, for a limited time, until no other run is filling it. From then on the others wait for this one.
-    pub(crate) fn await_turn(&mut self, since: Instant, tell: impl Fn(&Delay)) -> Result<(), Error> {
+    pub(crate) fn lock(&mut self, since: Instant, tell: impl Fn(&Delay)) -> Result<(), Error> {
         let path = self.path.with_extension("lock");
-        self.turn = Turn::wait(&path, since, tell).map_err(|error| Error::Cache { path, source: error.into() })?;
+        self.lock = CacheLock::wait(&path, since, tell).map_err(|error| Error::Cache { path, source: error.into() })?;
         Ok(())
     }
 

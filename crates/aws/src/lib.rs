@@ -5,6 +5,7 @@
 //! only a network call needs is loaded before such a call, which is what makes a token from plain keys quick.
 
 mod cache;
+mod cache_lock;
 mod eks;
 mod eks_access;
 mod error;
@@ -21,7 +22,6 @@ mod roots;
 mod session;
 mod sign;
 mod system;
-mod turn;
 
 pub use eks::Cluster;
 pub use eks_access::EksAccess;

@@ -213,7 +213,7 @@ impl Session {
     fn cached(&self, entry: &mut Entry, started: Instant) -> Option<Credentials> {
         let usable = |entry: &Entry| entry.read().filter(|cached| outlast(cached, RENEWAL));
         usable(entry).or_else(|| {
-            if let Err(error) = entry.await_turn(started, |delay| self.warn(delay)) {
+            if let Err(error) = entry.lock(started, |delay| self.warn(delay)) {
                 self.warn(&error);
             }
             usable(entry)

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use crate::environment::{default_files, variable};
 use crate::error::{ClusterError, ConnectError};
-use crate::kubeconfig::{ClusterEntry, Kubeconfig, Material, UserEntry};
+use crate::kubeconfig::{ClusterEntry, FileOrData, Kubeconfig, UserEntry};
 use crate::settings::{Settings, entries, pod_entries, why_no_server};
 
 /// Which cluster, as kubectl's flags say it.
@@ -97,7 +97,7 @@ impl Overrides {
         let ca_file = self.ca_file.clone().filter(|path| !path.as_os_str().is_empty());
         if self.is_insecure || ca_file.is_some() {
             cluster.is_insecure = self.is_insecure;
-            cluster.authority = Material::of_file("certificate-authority", ca_file);
+            cluster.authority = FileOrData::of_file("certificate-authority", ca_file);
         }
         user.token = given(&self.token).unwrap_or(user.token);
         user.impersonation.user = given(&self.user).unwrap_or(user.impersonation.user);

@@ -57,7 +57,7 @@ impl Proxies {
             Self::Always(proxy) => Some(proxy),
             Self::Environment(variables) => {
                 let proxy = if url.scheme_str() == Some("https") { &variables.https } else { &variables.http };
-                proxy.as_ref().filter(|_| !is_spared(url, &variables.no_proxy))
+                proxy.as_ref().filter(|_| !bypasses_proxy(url, &variables.no_proxy))
             }
         }
     }
@@ -78,15 +78,15 @@ pub(crate) fn dialled(proxy: &Url) -> Result<Uri, InvalidUri> {
     format!("{}{port}", proxy.origin()).parse()
 }
 
-fn is_spared(url: &Uri, no_proxy: &str) -> bool {
+fn bypasses_proxy(url: &Uri, no_proxy: &str) -> bool {
     let (host, port) = address(url);
     let ip = host.parse::<IpAddr>().ok().map(|ip| ip.to_canonical());
     let is_loopback = host == "localhost" || ip.is_some_and(|ip| ip.is_loopback());
-    is_loopback || no_proxy.split(',').any(|entry| spares(entry.trim(), &host.to_lowercase(), ip, port))
+    is_loopback || no_proxy.split(',').any(|entry| no_proxy_matches(entry.trim(), &host.to_lowercase(), ip, port))
 }
 
 /// Whether one entry of `NO_PROXY` covers a host, which is the address `ip` if it is an address at all.
-fn spares(entry: &str, host: &str, ip: Option<IpAddr>, port: u16) -> bool {
+fn no_proxy_matches(entry: &str, host: &str, ip: Option<IpAddr>, port: u16) -> bool {
     if entry == "*" {
         return true;
     }

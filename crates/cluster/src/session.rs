@@ -64,7 +64,7 @@ impl<P: Clone + Send + Sync + 'static> Session<P> {
             proxy_login: settings.forwarding_proxy().and_then(Url::basic_login),
         });
         let (source, credential) = Source::open(settings, &authority)?;
-        let pool = new_pool(connector.showing(credential.certificate.as_ref()));
+        let pool = new_pool(connector.with_client_certificate(credential.certificate.as_ref()));
         let current = ArcSwap::from_pointee(Login { pool, credential, fixed, is_rejected: false.into() });
         Ok(Self(Arc::new(Shared { current, source: Arc::new(source.into()), connector, new_pool: Box::new(new_pool) })))
     }
@@ -91,7 +91,7 @@ impl<P: Clone + Send + Sync + 'static> Session<P> {
             let credential = source.renew(&old.credential).await?;
             let pool = match credential.chain() == old.credential.chain() {
                 true => old.pool.clone(),
-                false => (shared.new_pool)(shared.connector.showing(credential.certificate.as_ref())),
+                false => (shared.new_pool)(shared.connector.with_client_certificate(credential.certificate.as_ref())),
             };
             let new = Arc::new(Login { pool, credential, fixed: Arc::clone(&old.fixed), is_rejected: false.into() });
             shared.current.store(Arc::clone(&new));

@@ -6,7 +6,7 @@ use http::Uri;
 
 use crate::environment::variable;
 use crate::error::ConnectError;
-use crate::kubeconfig::{ClusterEntry, Kubeconfig, Material, UserEntry};
+use crate::kubeconfig::{ClusterEntry, FileOrData, Kubeconfig, UserEntry};
 use crate::proxy::Proxies;
 use crate::url::Url;
 
@@ -89,7 +89,7 @@ impl Settings {
 
     /// A server that no kubeconfig names, with no credentials. An empty `authority` stands for the system's roots.
     pub fn of_server(url: &str, authority: &[u8]) -> Result<Self, ConnectError> {
-        let authority = Material { field: "certificate-authority", file: None, data: authority.to_vec() };
+        let authority = FileOrData { field: "certificate-authority", file: None, data: authority.to_vec() };
         Self::new(ClusterEntry { server: url.to_owned(), authority, ..ClusterEntry::default() }, UserEntry::default())
     }
 
@@ -169,7 +169,7 @@ pub(crate) fn pod_entries() -> Option<(ClusterEntry, UserEntry)> {
     let [token, authority] = [POD_TOKEN, POD_AUTHORITY].map(|path| Some(PathBuf::from(path)).filter(|it| it.is_file()));
     let cluster = ClusterEntry {
         server: format!("https://{host}:{port}"),
-        authority: Material::of_file("certificate-authority", authority),
+        authority: FileOrData::of_file("certificate-authority", authority),
         ..ClusterEntry::default()
     };
     Some((cluster, UserEntry { token_file: Some(token?), ..UserEntry::default() }))

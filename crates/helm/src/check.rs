@@ -52,7 +52,7 @@ pub async fn check(invocation: &Invocation, cluster: &Cluster) -> Result<Checked
     let mut answers = ask::answers(cluster, [&survey.needs, &survey.next_run.needs]).await?;
     // A guard may refuse a real request for what it would return, which a review cannot know.
     answers.allowed.retain(|right| !survey.refused_lookups.contains(right));
-    let mut problems: Vec<String> = survey.history.way_out(invocation).into_iter().collect();
+    let mut problems: Vec<String> = survey.history.recovery_advice(invocation).into_iter().collect();
     problems.extend(survey.history_refusal.iter().map(|refusal| {
         format!("the release's records cannot be read, so an earlier revision may need more: {refusal}")
     }));

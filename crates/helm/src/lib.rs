@@ -9,6 +9,7 @@
 //! [`chart`] is pure. The rest runs Helm or asks the cluster, and changes nothing in either.
 
 mod ask;
+mod beyond_scope;
 pub mod chart;
 mod check;
 mod error;
@@ -19,7 +20,6 @@ mod obstacles;
 mod ownership;
 mod piped;
 mod program;
-mod reach;
 mod records;
 mod redact;
 mod remarks;
@@ -28,6 +28,7 @@ mod stand_in;
 mod survey;
 mod system;
 
+pub use beyond_scope::BeyondScope;
 pub use check::{Checked, Report, check};
 pub use error::{HelmError, RecordError};
 pub use flags::Flags;
@@ -35,7 +36,6 @@ pub use invocation::{Invocation, overrides};
 pub use keelgate_files::variable;
 pub use piped::Pipes;
 pub use program::Prepared;
-pub use reach::Reach;
 pub use records::{History, Record};
 pub use remarks::remarks_on;
 pub use survey::Survey;

@@ -83,7 +83,7 @@ impl Obstacles<'_> {
             if within != namespace && is_absent(within) {
                 let makers = written.iter().enumerate().filter(|(_, (_, made))| *made == namespace_object(within));
                 let in_time: Vec<bool> =
-                    makers.map(|(at, (maker, _))| maker.is_there_for(object, Some(action), at < position)).collect();
+                    makers.map(|(at, (maker, _))| maker.exists_before(object, Some(action), at < position)).collect();
                 if in_time.is_empty() {
                     found.insert(format!("there is no namespace {within}, which {template} uses; create it"));
                 } else if !in_time.contains(&true) {

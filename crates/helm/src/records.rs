@@ -98,11 +98,13 @@ impl History {
     /// has been freed. None if it is not stuck.
     pub(crate) fn without_what_is_stuck(&self, invocation: &Invocation) -> Result<Option<Vec<Value>>, HelmError> {
         let deployed = self.current().filter(|record| record.status == "deployed").into_iter();
-        self.way_out(invocation).map(|_| deployed.map(|record| Ok(as_deployed(&record.open()?))).collect()).transpose()
+        self.recovery_advice(invocation)
+            .map(|_| deployed.map(|record| Ok(as_deployed(&record.open()?))).collect())
+            .transpose()
     }
 
     /// What to do about a release that Helm will not upgrade, if this is one.
-    pub fn way_out(&self, Invocation { release, namespace, .. }: &Invocation) -> Option<String> {
+    pub fn recovery_advice(&self, Invocation { release, namespace, .. }: &Invocation) -> Option<String> {
         let Record { revision, status, .. } = self.latest()?;
         let is_pending = status.starts_with("pending-");
         let good = self.0.iter().rfind(|record| matches!(record.status.as_str(), "deployed" | "superseded"));

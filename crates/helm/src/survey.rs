@@ -17,7 +17,7 @@ use crate::obstacles::{Obstacles, namespace_object};
 use crate::ownership::{self, Presence};
 use crate::records::History;
 use crate::render::{Renderer, Rendering, offline};
-use crate::stand_in::Scene;
+use crate::stand_in::ClusterView;
 
 const WITHOUT_CLUSTER: &str = "so installed CRDs and the release's earlier revisions are not counted";
 /// Helm's default for `--history-max`.
@@ -103,7 +103,7 @@ impl Survey {
         };
         let installs = records.as_ref().map_or(previous.is_empty(), Vec::is_empty);
         let renderer = Renderer { invocation, cluster: Some(cluster), helm, resources, stored_values: &stored_values };
-        let renderings = renderer.render(Scene { records, ..Scene::default() }, installs).await?;
+        let renderings = renderer.render(ClusterView { records, ..ClusterView::default() }, installs).await?;
         let next = &renderings.next;
         survey.refused_lookups = renderings.all().flat_map(|rendering| rendering.refused.iter().cloned()).collect();
         if let Some(words) = &next.failure {
@@ -121,8 +121,10 @@ impl Survey {
         let obstacles =
             Obstacles { invocation, resources, api_versions: &api_versions, chart: &chart, previous: &previous };
         let next_step = if installs { Step::Install } else { Step::Upgrade };
-        let later =
-            [(&renderings.following, Step::Upgrade, "an upgrade"), (&renderings.anew, Step::Install, "a new install")];
+        let later = [
+            (&renderings.following, Step::Upgrade, "an upgrade"),
+            (&renderings.fresh_install, Step::Install, "a new install"),
+        ];
         survey.needs.add_lookups(&next.lookups, next_step);
         for (rendering, step, run) in later.iter().filter_map(|(it, step, run)| Some((it.as_ref()?, *step, run))) {
             survey.needs.add_lookups(&rendering.lookups, step);
@@ -227,7 +229,7 @@ fn next_run(
     Run {
         is_upgrade,
         applies_on_server,
-        waiter: if flags.value("wait") == Some("legacy") { HelmVersion::Three } else { helm },
+        wait_strategy: if flags.value("wait") == Some("legacy") { HelmVersion::Three } else { helm },
         waits: flags.is_on("wait") || flags.is_atomic(),
         prunes: is_upgrade && max_history > 0 && history.count() >= max_history,
         existing: present.iter().filter(exists).map(|(target, _)| target.clone()).collect(),

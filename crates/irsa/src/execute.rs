@@ -37,7 +37,7 @@ pub enum StepError {
     Foreign(String, Foreign),
     /// Someone else has changed this role or account in the meantime.
     #[error("{0} has changed since the plan was made")]
-    Overtaken(String),
+    ChangedMeanwhile(String),
     /// The pods could not be looked at before a move's end.
     #[error("cannot list the pods of {0}")]
     Pods(AccountName, #[source] Box<ClusterError>),
@@ -172,7 +172,7 @@ impl Executor<'_> {
             let now = self.clients.iam.role(name).await?;
             now.iter().filter(|_| !change.adopts).try_for_each(|now| self.check(now))?;
             if now.as_ref() != self.observed.roles.get(&name.to_lowercase()) {
-                return Err(StepError::Overtaken(format!("the role {name}")));
+                return Err(StepError::ChangedMeanwhile(format!("the role {name}")));
             }
         }
         // It is there already if a reply was lost, or if IAM did not yet show what an earlier run had made.
@@ -186,7 +186,7 @@ impl Executor<'_> {
 
     async fn delete_role(&self, name: &str, progress: &Progress<'_>) -> Result<(), StepError> {
         let check = |role: &StoredRole| match role.is_adopted() {
-            true => Err(StepError::Overtaken(format!("the role {name}"))),
+            true => Err(StepError::ChangedMeanwhile(format!("the role {name}"))),
             false => self.check(role),
         };
         self.clients.iam.delete_role(name, check).await?;
@@ -210,7 +210,7 @@ impl Executor<'_> {
             let listed = pods(self.clients.cluster, [&account].into_iter()).await;
             let listed = listed.map_err(|error| StepError::Pods(account.clone(), error.into()))?;
             match ending.held_by(listed.get(&account).and_then(Option::as_deref)) {
-                Some(_) if !cuts_over => Err(StepError::Overtaken(format!("the list of the pods of {account}"))),
+                Some(_) if !cuts_over => Err(StepError::ChangedMeanwhile(format!("the list of the pods of {account}"))),
                 _ => Ok(()),
             }
         };
@@ -224,7 +224,7 @@ impl Executor<'_> {
         }
         if ending.interim_trust.is_some() {
             let now = self.clients.iam.role_without_policies(&role.name).await?;
-            self.check(&now.ok_or_else(|| StepError::Overtaken(format!("the role {}", role.name)))?)?;
+            self.check(&now.ok_or_else(|| StepError::ChangedMeanwhile(format!("the role {}", role.name)))?)?;
             self.clients.iam.write_role(&role.name, &[RoleWrite::SetTrust(role.trust.to_string())]).await?;
         }
         progress.tell(&format!("took {} from {account}", ending.from));
@@ -236,12 +236,12 @@ impl Executor<'_> {
         let verb = match &change.action {
             AssociationAction::Create { role, tags } => match eks.create(account, role, tags).await? {
                 Some(found) if found.role != *role || self.desired.owns_association(&found).is_err() => {
-                    return Err(overtaken(account));
+                    return Err(changed_meanwhile(account));
                 }
                 _ => "created",
             },
             AssociationAction::Update { stored, role, tags } => {
-                self.is_still_there(stored).await?.then_some(()).ok_or_else(|| overtaken(account))?;
+                self.is_still_there(stored).await?.then_some(()).ok_or_else(|| changed_meanwhile(account))?;
                 if !tags.is_empty() {
                     eks.tag(stored, tags).await?;
                 }
@@ -272,7 +272,7 @@ impl Executor<'_> {
     /// It is an error if it is there, but no longer as the plan saw it.
     async fn is_still_there(&self, stored: &StoredAssociation) -> Result<bool, StepError> {
         match self.eks(&stored.account)?.describe(&stored.id).await? {
-            Some(now) if now != *stored => Err(overtaken(&stored.account)),
+            Some(now) if now != *stored => Err(changed_meanwhile(&stored.account)),
             now => Ok(now.is_some()),
         }
     }
@@ -301,7 +301,7 @@ impl Executor<'_> {
                 result => break result.map_err(|error| StepError::Account(name.clone(), error.into()))?,
             }
         };
-        verb.ok_or_else(|| StepError::Overtaken(format!("the service account {name}")))
+        verb.ok_or_else(|| StepError::ChangedMeanwhile(format!("the service account {name}")))
     }
 
     /// What was done; None if the account is no longer what the plan took it for.
@@ -360,6 +360,6 @@ fn own_keys(all: &BTreeMap<String, String>) -> Vec<String> {
     all.keys().filter(|key| key.starts_with(tags::PREFIX)).cloned().collect()
 }
 
-fn overtaken(account: &AccountName) -> StepError {
-    StepError::Overtaken(format!("the association of {account}"))
+fn changed_meanwhile(account: &AccountName) -> StepError {
+    StepError::ChangedMeanwhile(format!("the association of {account}"))
 }

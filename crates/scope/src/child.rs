@@ -8,11 +8,11 @@ use tokio::runtime::Runtime;
 
 use crate::environment::Variables;
 use crate::error::ScopeError;
-use crate::family::{Family, Target};
 use crate::folder::{Folder, Place};
 use crate::janitor::Janitor;
 use crate::notice::Notice;
-use crate::plan::{End, Open, Plan};
+use crate::plan::{End, Plan, Running};
+use crate::process_tree::{ProcessTree, Target};
 use crate::system::{self, Signal, Signals, is_in_foreground};
 use crate::{POLL_INTERVAL, detached, environment, plugin, shell};
 
@@ -54,7 +54,7 @@ impl Plan {
 
 fn supervise(
     runtime: &Runtime,
-    open: Open,
+    open: Running,
     mut janitor: Janitor,
     command: Command,
     notify: &dyn Fn(Notice),
@@ -79,16 +79,16 @@ fn supervise(
             End::Stopped => Notice::Stopped,
             End::TimeLimit => Notice::TimeLimit,
         });
-        let mut family = Family::of(target);
-        if !family.is_seen() {
+        let mut process_tree = ProcessTree::of(target);
+        if !process_tree.is_seen() {
             notify(Notice::ProcessesUnseen);
         }
-        family.send(Signal::TERM);
+        process_tree.send(Signal::TERM);
         tokio::select! {
             _ = open.end(Duration::ZERO) => {}
-            () = gone(&mut family) => {}
+            () = gone(&mut process_tree) => {}
         }
-        Err((end, family))
+        Err((end, process_tree))
     });
     let closed = open.close(!ended.as_ref().is_ok_and(ExitStatus::success), notify);
     let is_interrupted = ended.as_ref().is_ok_and(|status| signal_code(*status) == Some(system::INTERRUPTED.into()));
@@ -97,11 +97,11 @@ fn supervise(
             job.release();
             code_of(status)
         }
-        Err((end, mut family)) => {
+        Err((end, mut process_tree)) => {
             let grace = if end == End::Stopped { warning } else { Duration::ZERO };
             let status = runtime.block_on(async {
-                let _ = tokio::time::timeout(grace, gone(&mut family)).await;
-                family.send(Signal::KILL);
+                let _ = tokio::time::timeout(grace, gone(&mut process_tree)).await;
+                process_tree.send(Signal::KILL);
                 let _ = child.start_kill();
                 child.wait().await.ok()
             });
@@ -119,7 +119,7 @@ fn supervise(
     Ok(code)
 }
 
-fn spawn(open: &Open, mut command: Command) -> Result<(Child, Target), ScopeError> {
+fn spawn(open: &Running, mut command: Command) -> Result<(Child, Target), ScopeError> {
     for (name, value) in environment::variables(&open.folder.place, open.plan.namespace()) {
         if value.is_empty() {
             command.env_remove(name)
@@ -163,8 +163,8 @@ async fn until(
     }
 }
 
-async fn gone(family: &mut Family) {
-    while family.is_alive() {
+async fn gone(process_tree: &mut ProcessTree) {
+    while process_tree.is_alive() {
         tokio::time::sleep(POLL_INTERVAL).await;
     }
 }

@@ -63,13 +63,13 @@ pub fn without_credentials() -> Variables {
 }
 
 /// Clears the way back of an earlier scope, if there is one, so that `stop` brings back no credentials.
-pub fn without_way_back() -> Variables {
+pub fn forget_replaced() -> Variables {
     std::env::var_os(REPLACED_VARIABLE).map(|_| (REPLACED_VARIABLE.to_owned(), String::new())).into_iter().collect()
 }
 
 /// A variable that holds what these replace, so that `stop` can put it back even after the time limit.
 /// Not if that includes a token: it is not written down, and the rest without it would be another identity.
-pub fn way_back_from(variables: &Variables) -> Variables {
+pub fn save_replaced(variables: &Variables) -> Variables {
     let current = |name: &str| (name.to_owned(), std::env::var(name).unwrap_or_default());
     let names = variables.iter().map(|(name, _)| name.as_str()).chain([REPLACED_VARIABLE]);
     let replaced: Variables = names.filter(|_| current("HELM_KUBETOKEN").1.is_empty()).map(current).collect();
@@ -77,8 +77,8 @@ pub fn way_back_from(variables: &Variables) -> Variables {
     vec![(REPLACED_VARIABLE.into(), BASE64_STANDARD.encode(serde_json::json!(replaced).to_string()))]
 }
 
-/// What [`way_back_from`] kept, of the variables that a scope sets.
-pub fn way_back(place: &Place) -> Variables {
+/// What [`save_replaced`] kept, of the variables that a scope sets.
+pub fn replaced_variables(place: &Place) -> Variables {
     let read = || {
         serde_json::from_slice::<Variables>(&BASE64_STANDARD.decode(std::env::var(REPLACED_VARIABLE).ok()?).ok()?).ok()
     };

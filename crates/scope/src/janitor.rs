@@ -7,8 +7,8 @@ use std::process::{Child, Stdio};
 use std::time::{Duration, Instant};
 
 use crate::error::ScopeError;
-use crate::family::{Family, Target};
 use crate::folder::{Folder, Place};
+use crate::process_tree::{ProcessTree, Target};
 use crate::system::{self, Signal};
 
 /// The scope's port is closed by then, so the command has nothing to finish but its own tidying.
@@ -47,13 +47,13 @@ pub fn clean_up_after_parent(place: &Place) {
     let told = io::read_to_string(io::stdin()).unwrap_or_default();
     let target = told.trim().parse::<i32>().ok().map(|it| Target { id: it.unsigned_abs(), leads_group: it < 0 });
     place.remove();
-    let Some(mut family) = target.map(Family::of) else { return };
-    family.send(Signal::TERM);
+    let Some(mut process_tree) = target.map(ProcessTree::of) else { return };
+    process_tree.send(Signal::TERM);
     let asked = Instant::now();
-    while family.is_alive() && asked.elapsed() < GRACE {
+    while process_tree.is_alive() && asked.elapsed() < GRACE {
         std::thread::sleep(crate::POLL_INTERVAL);
     }
-    family.send(Signal::KILL);
+    process_tree.send(Signal::KILL);
     // A client that was writing its cache may have made the folder again.
     place.remove();
 }

@@ -36,7 +36,7 @@ pub(crate) enum End {
 }
 
 /// A scope that serves, and has its kubeconfig written.
-pub(crate) struct Open {
+pub(crate) struct Running {
     pub(crate) plan: Plan,
     pub(crate) server: Scope,
     pub(crate) folder: Folder,
@@ -63,7 +63,7 @@ impl Plan {
         format!("confined to namespace {} for {}", self.namespace(), spelled(self.ttl))
     }
 
-    pub(crate) fn open(self, folder: Folder) -> Result<Open, ScopeError> {
+    pub(crate) fn open(self, folder: Folder) -> Result<Running, ScopeError> {
         self.record.as_deref().map(record::check_writable).transpose()?;
         let ends = SystemTime::now() + self.ttl;
         let issued = pki::for_server("keelgate scope", vec!["127.0.0.1".into()])?;
@@ -82,11 +82,11 @@ impl Plan {
             "users": [{"name": name, "user": {"token": server.token}}],
         });
         keelgate_files::replace(&folder.place.kubeconfig(), &format!("{kubeconfig:#}\n"), Readers::Owner)?;
-        Ok(Open { plan: self, server, folder, ends })
+        Ok(Running { plan: self, server, folder, ends })
     }
 }
 
-impl Open {
+impl Running {
     /// Waits until it is stopped, or has only `margin` left. By the wall clock, which goes on while a machine sleeps.
     pub(crate) async fn end(&self, margin: Duration) -> End {
         loop {

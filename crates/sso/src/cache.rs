@@ -62,7 +62,7 @@ pub(crate) struct Entry {
 }
 
 /// The right to change an entry. It is held until it is dropped, or the process ends.
-pub(crate) struct Turn<'a> {
+pub(crate) struct LockedEntry<'a> {
     entry: &'a Entry,
     _lock: File,
 }
@@ -123,12 +123,12 @@ impl Entry {
     }
 
     /// A run never goes on without its turn: a refresh token that is spent twice can end the whole session.
-    pub(crate) async fn turn(&self, tell: &dyn Fn(Notice)) -> Result<Turn<'_>, SsoError> {
+    pub(crate) async fn lock(&self, tell: &dyn Fn(Notice)) -> Result<LockedEntry<'_>, SsoError> {
         let (path, start, mut has_told) = (self.path.with_extension("lock"), Instant::now(), false);
         let lock = File::options().write(true).create(true).truncate(false).open(path).map_err(|it| self.failed(it))?;
         loop {
             match lock.try_lock() {
-                Ok(()) => return Ok(Turn { entry: self, _lock: lock }),
+                Ok(()) => return Ok(LockedEntry { entry: self, _lock: lock }),
                 Err(TryLockError::Error(error)) => return Err(self.failed(error)),
                 Err(TryLockError::WouldBlock) if start.elapsed() > PATIENCE => {
                     return Err(self.failed("another run is still logging in: finish or end it"));
@@ -146,7 +146,7 @@ impl Entry {
     }
 }
 
-impl Turn<'_> {
+impl LockedEntry<'_> {
     pub(crate) fn write(&self, tokens: &Tokens) -> Result<(), SsoError> {
         let (entry, tokens) = (self.entry, tokens.clone());
         let stored = Stored { api_version: API_VERSION.into(), kind: KIND.into(), login: entry.key.clone(), tokens };

@@ -2,7 +2,7 @@
 
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
-use crate::cache::{Entry, Tokens, Turn};
+use crate::cache::{Entry, LockedEntry, Tokens};
 use crate::client::{Client, Flow};
 use crate::error::{Ended, SsoError};
 use crate::http::text;
@@ -91,14 +91,14 @@ impl Login {
     pub async fn start(&self, tell: &dyn Fn(Notice)) -> Result<IdToken, SsoError> {
         // The turn is taken last, so that other runs go on with the old login while the person is busy.
         let (token, tokens) = self.ask(tell).await?;
-        self.entry.turn(tell).await?.write(&tokens)?;
+        self.entry.lock(tell).await?.write(&tokens)?;
         Ok(token)
     }
 
     /// The cached token, or a renewed one, or else that of a new login if a person is there.
     pub async fn token(&self, has_person: bool, tell: &dyn Fn(Notice)) -> Result<IdToken, SsoError> {
         let seen = self.entry.read().map(|tokens| tokens.id_token);
-        let turn = self.entry.turn(tell).await?;
+        let lock = self.entry.lock(tell).await?;
         let tokens = self.entry.read();
         let unexpired = || tokens.as_ref().and_then(id_token).filter(|token| token.expires > SystemTime::now());
         // What another run has just got is as good as it gets, however short its life.
@@ -107,14 +107,14 @@ impl Login {
             return Ok(token);
         }
         let renewed = match tokens.clone() {
-            Some(tokens) => self.renew(tokens, &turn).await,
+            Some(tokens) => self.renew(tokens, &lock).await,
             None => Err(Ended::Never.into()),
         };
         match renewed {
             Err(SsoError::Ended(reason)) if has_person => {
                 tell(Notice::Again(reason));
                 let (token, tokens) = self.ask(tell).await?;
-                turn.write(&tokens).map(|()| token)
+                lock.write(&tokens).map(|()| token)
             }
             Err(outage @ SsoError::Connection(..)) => unexpired().ok_or(outage),
             outcome => outcome,
@@ -125,9 +125,9 @@ impl Login {
     pub async fn end(&self, tell: &dyn Fn(Notice)) -> Result<Logout, SsoError> {
         let mut forgotten = Vec::new();
         for entry in self.entry.siblings().iter().chain([&self.entry]) {
-            let turn = entry.turn(tell).await?;
+            let lock = entry.lock(tell).await?;
             forgotten.extend(entry.read().map(|tokens| (entry.client(&self.client), tokens.refresh_token)));
-            turn.remove()?;
+            lock.remove()?;
         }
         let mut outcome = if forgotten.is_empty() { Logout::NotLoggedIn } else { Logout::Done };
         for (client, token) in forgotten.iter().filter_map(|(client, token)| Some((client, token.as_ref()?))) {
@@ -156,7 +156,7 @@ impl Login {
         Ok((token, tokens))
     }
 
-    async fn renew(&self, mut tokens: Tokens, turn: &Turn<'_>) -> Result<IdToken, SsoError> {
+    async fn renew(&self, mut tokens: Tokens, lock: &LockedEntry<'_>) -> Result<IdToken, SsoError> {
         let spent = tokens.refresh_token.clone().ok_or(Ended::NoRefreshToken)?;
         let provider = Provider::discover(&self.client).await?;
         let grant = [("grant_type", "refresh_token"), ("refresh_token", &spent)];
@@ -179,14 +179,14 @@ impl Login {
         // The old refresh token may be void by now, so the new one is saved before anything else can fail.
         if let Some(next) = text(&reply, "refresh_token") {
             tokens.refresh_token = Some(next.to_owned());
-            turn.write(&tokens)?;
+            lock.write(&tokens)?;
         }
         text(&reply, "id_token").ok_or(Ended::NoIdToken)?;
         let (token, subject) = provider.accept(&reply, None, &provider.keys().await?)?;
         if subject != tokens.subject {
             return Err(SsoError::OtherSubject);
         }
-        turn.write(&stored(&token, subject, tokens.refresh_token)).map(|()| token)
+        lock.write(&stored(&token, subject, tokens.refresh_token)).map(|()| token)
     }
 }
 

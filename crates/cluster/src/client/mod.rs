@@ -180,7 +180,7 @@ impl Cluster {
         };
         let retrying = attempt
             .retry(BACKOFF)
-            .when(|(error, _)| error.may_pass())
+            .when(|(error, _)| error.is_transient())
             .adjust(|(_, asked), planned| planned.map(|planned| asked.unwrap_or(planned).min(MAX_RETRY_AFTER)));
         retrying.await.map_err(|(error, _)| error)
     }

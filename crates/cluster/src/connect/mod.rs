@@ -98,7 +98,7 @@ impl Connector {
     }
 
     /// A copy that shows this client certificate.
-    pub(crate) fn showing(&self, certificate: Option<&Arc<CertifiedKey>>) -> Self {
+    pub(crate) fn with_client_certificate(&self, certificate: Option<&Arc<CertifiedKey>>) -> Self {
         let Some(certificate) = certificate else { return self.clone() };
         let mut tls = ClientConfig::clone(&self.tls);
         tls.client_auth_cert_resolver = Arc::new(SingleCertAndKey::from(Arc::clone(certificate)));

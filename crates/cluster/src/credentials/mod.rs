@@ -19,7 +19,7 @@ use rustls::pki_types::CertificateDer;
 use rustls::sign::CertifiedKey;
 
 use crate::error::{ConnectError, ProviderError};
-use crate::kubeconfig::{Material, UserEntry};
+use crate::kubeconfig::{FileOrData, UserEntry};
 use crate::settings::Settings;
 use crate::tls;
 use crate::url::{basic, secret_header};
@@ -58,7 +58,7 @@ pub(crate) struct Fields {
     token_file: Option<PathBuf>,
     provider: Option<Oidc>,
     /// The certificate and the key, if both are files.
-    pair_files: Option<(Material, Material)>,
+    pair_files: Option<(FileOrData, FileOrData)>,
 }
 
 impl Source {
@@ -144,7 +144,7 @@ fn own_authorization(user: &UserEntry) -> Result<Option<HeaderValue>, ConnectErr
 }
 
 fn read_token(path: &Path) -> Result<HeaderValue, ConnectError> {
-    let file = Material::of_file("tokenFile", Some(path.to_owned()));
+    let file = FileOrData::of_file("tokenFile", Some(path.to_owned()));
     let bytes = file.read()?;
     let token = str::from_utf8(&bytes).ok().map(str::trim).filter(|token| !token.is_empty());
     token.and_then(bearer).ok_or_else(|| ConnectError::Token(path.to_owned()))
@@ -154,7 +154,7 @@ fn bearer(token: &str) -> Option<HeaderValue> {
     secret_header(&format!("Bearer {token}"))
 }
 
-fn key_pair(certificate: &Material, key: &Material) -> Result<Arc<CertifiedKey>, ConnectError> {
+fn key_pair(certificate: &FileOrData, key: &FileOrData) -> Result<Arc<CertifiedKey>, ConnectError> {
     Ok(Arc::new(tls::key_pair(&certificate.read()?, &key.read()?)?.0))
 }
 

@@ -22,7 +22,7 @@ use crate::connect::Connector;
 use crate::edit::save_provider;
 use crate::encoding::base64;
 use crate::error::{ConnectError, ProviderError};
-use crate::kubeconfig::{Kubeconfig, Material, Provider};
+use crate::kubeconfig::{FileOrData, Kubeconfig, Provider};
 use crate::url::basic;
 
 /// An ID token is renewed this long before it expires.
@@ -51,7 +51,7 @@ impl Oidc {
         };
         refusal.map_or(Ok(()), Err)?;
         let data = base64(get("idp-certificate-authority-data").unwrap_or_default());
-        let authority = Material {
+        let authority = FileOrData {
             field: "idp-certificate-authority",
             file: get("idp-certificate-authority").map(Into::into),
             data: data.ok_or(ProviderError::Missing("base64 in idp-certificate-authority-data"))?,

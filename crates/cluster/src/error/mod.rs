@@ -65,7 +65,7 @@ impl ClusterError {
     }
 
     /// Whether the server is overloaded or failed, so that the same call may succeed later.
-    pub(crate) fn may_pass(&self) -> bool {
+    pub(crate) fn is_transient(&self) -> bool {
         matches!(self, Self::Status { status, .. } if status.is_server_error() || *status == StatusCode::TOO_MANY_REQUESTS)
     }
 

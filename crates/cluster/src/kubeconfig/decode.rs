@@ -9,7 +9,7 @@ use std::path::{Component, Path, PathBuf};
 use keelgate_document::{Field, Node, Problem, Reader, Repeats, with_first_document};
 use serde_json::Value;
 
-use super::{ClusterEntry, ContextEntry, Exec, Impersonation, Kubeconfig, Material, Provider, UserEntry};
+use super::{ClusterEntry, ContextEntry, Exec, FileOrData, Impersonation, Kubeconfig, Provider, UserEntry};
 use crate::encoding::base64;
 
 const PLUGIN_EXTENSION: &str = "client.authentication.k8s.io/exec";
@@ -78,7 +78,7 @@ fn cluster(entry: &Field, file: &Path) -> ClusterEntry {
         server: text(entry, "server"),
         tls_server_name: text(entry, "tls-server-name"),
         is_insecure: flag(entry, "insecure-skip-tls-verify"),
-        authority: material(entry, "certificate-authority", file),
+        authority: file_or_data(entry, "certificate-authority", file),
         proxy_url: text(entry, "proxy-url"),
         disables_compression: flag(entry, "disable-compression"),
         plugin_config: extensions(entry).remove(PLUGIN_EXTENSION).unwrap_or_default(),
@@ -91,8 +91,8 @@ fn user(entry: &Field, name: &str, file: &Path) -> UserEntry {
     let (provider, plugin) = (entry.get("auth-provider"), entry.get("exec"));
     provider.expect_map();
     UserEntry {
-        certificate: material(entry, "client-certificate", file),
-        key: material(entry, "client-key", file),
+        certificate: file_or_data(entry, "client-certificate", file),
+        key: file_or_data(entry, "client-key", file),
         token: text(entry, "token"),
         token_file: path(entry, "tokenFile", file),
         username: text(entry, "username"),
@@ -130,7 +130,7 @@ fn exec(entry: &Field, file: &Path) -> Exec {
     }
 }
 
-fn material(entry: &Field, field: &'static str, file: &Path) -> Material {
+fn file_or_data(entry: &Field, field: &'static str, file: &Path) -> FileOrData {
     let key = format!("{field}-data");
     let data = entry.get(&key);
     let decoded = match data.node().map(Node::to_json) {
@@ -141,7 +141,7 @@ fn material(entry: &Field, field: &'static str, file: &Path) -> Material {
     if decoded.is_none() {
         data.refuse("is not base64", "");
     }
-    Material { field, file: path(entry, field, file), data: decoded.unwrap_or_default() }
+    FileOrData { field, file: path(entry, field, file), data: decoded.unwrap_or_default() }
 }
 
 fn mapping<T>(field: &Field, read: impl Fn(&Field) -> T) -> BTreeMap<String, T> {

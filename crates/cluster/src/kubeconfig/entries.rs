@@ -29,7 +29,7 @@ pub(crate) struct ClusterEntry {
     pub(crate) server: String,
     pub(crate) tls_server_name: String,
     pub(crate) is_insecure: bool,
-    pub(crate) authority: Material,
+    pub(crate) authority: FileOrData,
     pub(crate) proxy_url: String,
     /// Keelgate never asks for compression, so this is only passed on to an exec plugin.
     pub(crate) disables_compression: bool,
@@ -48,8 +48,8 @@ impl ClusterEntry {
 
 #[derive(Clone, Default)]
 pub(crate) struct UserEntry {
-    pub(crate) certificate: Material,
-    pub(crate) key: Material,
+    pub(crate) certificate: FileOrData,
+    pub(crate) key: FileOrData,
     pub(crate) token: String,
     pub(crate) token_file: Option<PathBuf>,
     pub(crate) username: String,
@@ -115,14 +115,14 @@ impl Exec {
 
 /// PEM text that a kubeconfig gives as the path of a file, or in a field whose name ends in `-data`.
 #[derive(Clone, Default)]
-pub(crate) struct Material {
+pub(crate) struct FileOrData {
     /// The name of the field that holds the path, for errors.
     pub(crate) field: &'static str,
     pub(crate) file: Option<PathBuf>,
     pub(crate) data: Vec<u8>,
 }
 
-impl Material {
+impl FileOrData {
     pub(crate) fn of_file(field: &'static str, file: Option<PathBuf>) -> Self {
         Self { field, file, data: Vec::new() }
     }

@@ -9,7 +9,7 @@ use std::collections::BTreeMap;
 use std::io::ErrorKind;
 use std::path::Path;
 
-pub(crate) use entries::{ClusterEntry, ContextEntry, Exec, Impersonation, Material, Provider, UserEntry};
+pub(crate) use entries::{ClusterEntry, ContextEntry, Exec, FileOrData, Impersonation, Provider, UserEntry};
 use keelgate_files::FileError;
 
 use crate::environment::default_files;

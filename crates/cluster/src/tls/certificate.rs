@@ -199,11 +199,11 @@ impl<'a> Certificate<'a> {
         algorithms: &[&dyn SignatureVerificationAlgorithm],
     ) -> bool {
         let fitting = algorithms.iter().copied().filter(|algorithm| *algorithm.signature_alg_id() == *self.algorithm);
-        issuer.has_signed(self.parsed.tbs_certificate.as_ref(), &self.parsed.signature_value.data, fitting)
+        issuer.verifies_signature(self.parsed.tbs_certificate.as_ref(), &self.parsed.signature_value.data, fitting)
     }
 
     /// Whether this certificate's key made the signature, by one of the algorithms.
-    pub(super) fn has_signed<'s>(
+    pub(super) fn verifies_signature<'s>(
         &self,
         message: &[u8],
         signature: &[u8],
@@ -280,8 +280,8 @@ fn is_damaged(extension: &X509Extension) -> bool {
         ParsedExtension::ParseError { .. } => {
             matches!(extension.oid.as_bytes(), [0x55, 0x1d, last] if READ_BY_GO.contains(last))
         }
-        ParsedExtension::SubjectAlternativeName(found) => !found.general_names.iter().all(names::is_whole),
-        ParsedExtension::NameConstraints(constraints) => !names::are_whole(constraints, extension.value),
+        ParsedExtension::SubjectAlternativeName(found) => !found.general_names.iter().all(names::is_well_formed),
+        ParsedExtension::NameConstraints(constraints) => !names::are_well_formed(constraints, extension.value),
         _ => false,
     }
 }

@@ -179,7 +179,7 @@ impl ClientCertVerifier for ClientVerifier {
 fn tls12_proof(message: &[u8], own: &[u8], signed: &DigitallySignedStruct, known: &WebPkiSupportedAlgorithms) -> Proof {
     let found = known.mapping.iter().find(|(scheme, _)| *scheme == signed.scheme);
     let (_, algorithms) = found.ok_or(PeerMisbehaved::SignedHandshakeWithUnadvertisedSigScheme)?;
-    match Certificate::parse(own)?.has_signed(message, signed.signature(), algorithms.iter().copied()) {
+    match Certificate::parse(own)?.verifies_signature(message, signed.signature(), algorithms.iter().copied()) {
         true => Ok(HandshakeSignatureValid::assertion()),
         false => Err(rustls::CertificateError::BadSignature.into()),
     }

@@ -123,7 +123,7 @@ pub(super) fn is_known(name: &GeneralName) -> bool {
 }
 
 /// Whether Go's parser takes this as an alternative name.
-pub(super) fn is_whole(name: &GeneralName) -> bool {
+pub(super) fn is_well_formed(name: &GeneralName) -> bool {
     match name {
         GeneralName::DNSName(text) | GeneralName::RFC822Name(text) | GeneralName::URI(text) => text.is_ascii(),
         GeneralName::IPAddress(bytes) => ip(bytes).is_some(),
@@ -134,7 +134,7 @@ pub(super) fn is_whole(name: &GeneralName) -> bool {
 }
 
 /// Whether Go's parser takes these constraints. An IP range is an address and a mask of the same length.
-pub(super) fn are_whole(constraints: &NameConstraints, der: &[u8]) -> bool {
+pub(super) fn are_well_formed(constraints: &NameConstraints, der: &[u8]) -> bool {
     // x509-parser passes over a list that it cannot read, which would lift every exclusion in it.
     let mut lists = constraints.permitted_subtrees.iter().chain(&constraints.excluded_subtrees);
     let Ok(([], whole)) = Any::from_der(der) else { return false };
@@ -144,7 +144,7 @@ pub(super) fn are_whole(constraints: &NameConstraints, der: &[u8]) -> bool {
             let mask = range.get(range.len() / 2..).and_then(ip).filter(|_| range.len().is_multiple_of(2));
             mask.is_some_and(|mask| ipnet::ip_mask_to_prefix(mask).is_ok())
         }
-        other => is_whole(other),
+        other => is_well_formed(other),
     };
     unread.is_some_and(<[u8]>::is_empty)
         && constrained(constraints).next().is_some()

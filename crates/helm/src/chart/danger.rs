@@ -15,7 +15,7 @@ const RUNS_PODS: &str = "run a pod as any service account there, and mount any S
 
 /// Where a right has to hold to be worth a remark.
 #[derive(Clone, Copy, PartialEq, Eq)]
-enum Reach {
+enum Where {
     /// In a namespace or in all, even if it is pinned to a name.
     Anywhere,
     /// On every object of its kind in a namespace, or in all.
@@ -33,44 +33,44 @@ enum Reach {
 }
 
 /// The verbs, the API group, the resources, where they count, and what the holder can then do.
-const DANGERS: [(&str, &str, &str, Reach, &str); 23] = [
-    (READ, "", "secrets", Reach::AllObjects, "read every Secret there"),
-    (READ, "", "secrets", Reach::NamedElsewhere, "read that Secret"),
-    (WRITE, "", "secrets", Reach::AllObjectsElsewhere, "get a lasting token for any service account there"),
-    (WRITE, "", "secrets", Reach::NamedElsewhere, "change that Secret"),
+const DANGERS: [(&str, &str, &str, Where, &str); 23] = [
+    (READ, "", "secrets", Where::AllObjects, "read every Secret there"),
+    (READ, "", "secrets", Where::NamedElsewhere, "read that Secret"),
+    (WRITE, "", "secrets", Where::AllObjectsElsewhere, "get a lasting token for any service account there"),
+    (WRITE, "", "secrets", Where::NamedElsewhere, "change that Secret"),
     (
         "update patch",
         "",
         "configmaps",
-        Reach::AwsAuth,
+        Where::AwsAuth,
         "map any IAM identity to any group, if the cluster uses aws-auth",
     ),
-    ("create", "", "serviceaccounts/token", Reach::Anywhere, "log in as a service account"),
-    ("impersonate", "", "serviceaccounts", Reach::Anywhere, "act as a service account"),
-    ("impersonate", "", "users groups", Reach::Cluster, "act as someone else"),
-    ("escalate", RBAC_GROUP, "roles clusterroles", Reach::Anywhere, "write a role with rights that it lacks"),
-    ("bind", RBAC_GROUP, "roles clusterroles", Reach::Anywhere, "bind a role with rights that it lacks"),
-    (WRITE, RBAC_GROUP, "clusterrolebindings", Reach::Cluster, "pass its cluster-wide rights on to anyone"),
-    ("create get", "", "pods/exec pods/attach", Reach::Anywhere, "run commands in pods, and take their credentials"),
-    ("update patch", "", "pods/ephemeralcontainers", Reach::Anywhere, "add a container to a running pod"),
-    ("create get", "", "nodes/proxy", Reach::Cluster, "run commands in every pod, through the kubelet"),
-    ("update patch", "", "nodes", Reach::Cluster, "steer any pod to a node of its choice"),
-    (WRITE, "", "persistentvolumes", Reach::Cluster, "mount a node's files"),
-    (WRITE, "", "pods replicationcontrollers", Reach::OtherNamespaces, RUNS_PODS),
-    (WRITE, "apps", "deployments daemonsets statefulsets replicasets", Reach::OtherNamespaces, RUNS_PODS),
-    (WRITE, "batch", "jobs cronjobs", Reach::OtherNamespaces, RUNS_PODS),
+    ("create", "", "serviceaccounts/token", Where::Anywhere, "log in as a service account"),
+    ("impersonate", "", "serviceaccounts", Where::Anywhere, "act as a service account"),
+    ("impersonate", "", "users groups", Where::Cluster, "act as someone else"),
+    ("escalate", RBAC_GROUP, "roles clusterroles", Where::Anywhere, "write a role with rights that it lacks"),
+    ("bind", RBAC_GROUP, "roles clusterroles", Where::Anywhere, "bind a role with rights that it lacks"),
+    (WRITE, RBAC_GROUP, "clusterrolebindings", Where::Cluster, "pass its cluster-wide rights on to anyone"),
+    ("create get", "", "pods/exec pods/attach", Where::Anywhere, "run commands in pods, and take their credentials"),
+    ("update patch", "", "pods/ephemeralcontainers", Where::Anywhere, "add a container to a running pod"),
+    ("create get", "", "nodes/proxy", Where::Cluster, "run commands in every pod, through the kubelet"),
+    ("update patch", "", "nodes", Where::Cluster, "steer any pod to a node of its choice"),
+    (WRITE, "", "persistentvolumes", Where::Cluster, "mount a node's files"),
+    (WRITE, "", "pods replicationcontrollers", Where::OtherNamespaces, RUNS_PODS),
+    (WRITE, "apps", "deployments daemonsets statefulsets replicasets", Where::OtherNamespaces, RUNS_PODS),
+    (WRITE, "batch", "jobs cronjobs", Where::OtherNamespaces, RUNS_PODS),
     (
         "update patch",
         "certificates.k8s.io",
         "certificatesigningrequests/approval",
-        Reach::Cluster,
+        Where::Cluster,
         "approve client certificates, if it may also approve for a signer",
     ),
     (
         "create update patch delete",
         ADMISSION,
         "mutatingwebhookconfigurations validatingwebhookconfigurations",
-        Reach::Cluster,
+        Where::Cluster,
         "see, change or block every write to the cluster",
     ),
     (
@@ -78,10 +78,10 @@ const DANGERS: [(&str, &str, &str, Reach, &str); 23] = [
         ADMISSION,
         "validatingadmissionpolicies validatingadmissionpolicybindings mutatingadmissionpolicies \
          mutatingadmissionpolicybindings",
-        Reach::Cluster,
+        Where::Cluster,
         "change the cluster's admission control",
     ),
-    (WRITE, "apiregistration.k8s.io", "apiservices", Reach::Cluster, "have an API group served by a pod of its own"),
+    (WRITE, "apiregistration.k8s.io", "apiservices", Where::Cluster, "have an API group served by a pod of its own"),
 ];
 
 impl Needs {
@@ -120,25 +120,25 @@ impl Needs {
 /// several is named once.
 fn describe<'r>(rights: impl Iterator<Item = &'r Right> + Clone, home: &str) -> impl Iterator<Item = String> {
     let mut found: BTreeMap<&Right, Vec<&str>> = BTreeMap::new();
-    for (verbs, group, resources, reach, effect) in DANGERS {
+    for (verbs, group, resources, place, effect) in DANGERS {
         let brings_it = |right: &&Right| {
-            let is_in_reach = match reach {
-                Reach::Anywhere => true,
-                Reach::AllObjects => right.name.is_empty(),
-                Reach::AllObjectsElsewhere => right.name.is_empty() && right.namespace != home,
-                Reach::NamedElsewhere | Reach::OtherNamespaces => right.namespace != home,
-                Reach::AwsAuth => {
+            let is_there = match place {
+                Where::Anywhere => true,
+                Where::AllObjects => right.name.is_empty(),
+                Where::AllObjectsElsewhere => right.name.is_empty() && right.namespace != home,
+                Where::NamedElsewhere | Where::OtherNamespaces => right.namespace != home,
+                Where::AwsAuth => {
                     matches!(right.namespace.as_str(), "" | "kube-system")
                         && matches!(right.name.as_str(), "" | "aws-auth")
                 }
-                Reach::Cluster => right.namespace.is_empty(),
+                Where::Cluster => right.namespace.is_empty(),
             };
             let covers = |verb, it| right.covers(&Right::new(verb, group, it, &right.namespace).named(&right.name));
-            is_in_reach && verbs.split(' ').any(|verb| resources.split(' ').any(|resource| covers(verb, resource)))
+            is_there && verbs.split(' ').any(|verb| resources.split(' ').any(|resource| covers(verb, resource)))
         };
         let (wide, mut named): (Vec<_>, Vec<_>) = rights.clone().filter(brings_it).partition(|it| it.name.is_empty());
         named.retain(|right| !wide.iter().any(|it| it.namespace.is_empty() || it.namespace == right.namespace));
-        let wide = wide.into_iter().filter(|_| reach != Reach::NamedElsewhere);
+        let wide = wide.into_iter().filter(|_| place != Where::NamedElsewhere);
         let mut places = BTreeSet::new();
         for right in wide.chain(named).filter(|&right| places.insert((&right.namespace, &right.name))) {
             let effects = found.entry(right).or_default();

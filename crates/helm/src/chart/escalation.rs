@@ -50,7 +50,7 @@ pub(super) fn grant(
             let namespace = if role_kind == "ClusterRole" { String::new() } else { id.namespace.clone() };
             let role = ObjectName { namespace, name: role_name.clone() };
             // A binding to a role that is not there yet takes `bind`, whatever its writer holds.
-            let is_in_time = |role: &ChartObject| role.is_there_for(object, action, !object.is_listed_early);
+            let is_in_time = |role: &ChartObject| role.exists_before(object, action, !object.is_listed_early);
             let in_chart: Option<Vec<&[RuleText]>> = (manifest.objects.iter())
                 .filter(|other| other.kind == *role_kind && identify(other, release_namespace) == role)
                 .map(|other| match &other.content {

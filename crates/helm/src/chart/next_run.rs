@@ -21,7 +21,7 @@ pub(crate) struct Run {
     /// Whether it writes with server-side apply, as Helm 4 does unless told otherwise.
     pub(crate) applies_on_server: bool,
     /// Whose way of waiting it has. Helm 4 has Helm 3's with `--wait=legacy`.
-    pub(crate) waiter: HelmVersion,
+    pub(crate) wait_strategy: HelmVersion,
     /// `--wait`, or a flag that implies it.
     pub(crate) waits: bool,
     /// Whether it deletes an old record to stay within `--history-max`.
@@ -158,7 +158,7 @@ impl Needs {
     fn keep_only(&mut self, run: &Run) {
         let writer = if run.applies_on_server { Four } else { Three };
         self.requests.retain(|right, reasons| {
-            let helm = if right.verb == "patch" { writer } else { run.waiter };
+            let helm = if right.verb == "patch" { writer } else { run.wait_strategy };
             reasons.retain(|reason| {
                 let is_taken = match reason.step {
                     Step::Wait => run.waits,

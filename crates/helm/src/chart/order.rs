@@ -7,7 +7,7 @@ impl ChartObject {
     ///
     /// `action` is `install` or `upgrade` for one run, and None for the release's whole life. `is_listed_first` says
     /// which of the two comes first in Helm's output, which settles the order within one stage.
-    pub(crate) fn is_there_for(&self, other: &Self, action: Option<&str>, is_listed_first: bool) -> bool {
+    pub(crate) fn exists_before(&self, other: &Self, action: Option<&str>, is_listed_first: bool) -> bool {
         let is_left_early =
             |hook: &Hook| action.is_some_and(|action| hook.runs_before(action)) && !hook.has_policy("hook-succeeded");
         match (&self.handling, &other.handling) {

@@ -24,7 +24,7 @@ impl Needs {
             Content::PolicyBinding { parameter: Some(parameter), .. } => {
                 let verb = if parameter.name.is_empty() { "list" } else { "get" };
                 let policies = manifest.objects.iter().filter(|policy| object.may_bind(policy));
-                let in_time = |policy: &ChartObject| policy.is_there_for(object, action, !object.is_listed_early);
+                let in_time = |policy: &ChartObject| policy.exists_before(object, action, !object.is_listed_early);
                 let mut found: Vec<_> = policies.map(|it| it.parameter_kind().filter(|_| in_time(it))).collect();
                 found.extend(found.is_empty().then_some(None));
                 (Right::new(verb, "*", "*", &parameter.namespace).named(&parameter.name), found)

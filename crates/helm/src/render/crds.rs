@@ -13,12 +13,12 @@ use crate::error::HelmError;
 use crate::flags::Purpose;
 use crate::piped::Pipes;
 use crate::program::Prepared;
-use crate::stand_in::Scene;
+use crate::stand_in::ClusterView;
 
 impl Renderer<'_> {
     /// Only `helm template` leaves out the folders of subcharts that are switched off. But it prints nothing unless the
     /// templates render, which may take those very kinds, so it is shown all that `helm show crds` lists.
-    pub(super) async fn crds(&self, scene: &Scene, earlier_values: Option<&Value>) -> Result<Manifest, HelmError> {
+    pub(super) async fn crds(&self, view: &ClusterView, earlier_values: Option<&Value>) -> Result<Manifest, HelmError> {
         let flags = &self.invocation.flags;
         if flags.is_on("skip-crds") {
             return Ok(Manifest::default());
@@ -37,14 +37,14 @@ impl Renderer<'_> {
             let _ = all.add("(chart)/crds/", &file);
         }
 
-        let mut scene = Scene { owns_all: true, records: Some(Vec::new()), ..scene.clone() };
-        self.install_into(&mut scene, &all, "install");
+        let mut view = ClusterView { owns_all: true, records: Some(Vec::new()), ..view.clone() };
+        self.install_into(&mut view, &all, "install");
         let mut words = [&["template", "--include-crds"][..], &ON_SERVER].concat();
         // Helm 3 takes its API versions from the server only with this, and Helm 4 refuses it beside --dry-run.
         words.extend((self.helm == HelmVersion::Three).then_some("--validate"));
         let call = Call { words: &words, purpose: Purpose::Crds, earlier_values, clock: Clock::Local };
         // If the templates do not render, the dry run that comes next says why.
-        let Ok(output) = self.call(&scene, &call).await?.printed else { return Ok(all) };
+        let Ok(output) = self.call(&view, &call).await?.printed else { return Ok(all) };
         let mut manifest = read_templates(&output, false)?;
         manifest.objects.retain(|object| matches!(object.handling, Handling::InstalledOnce));
         Ok(manifest)

@@ -10,7 +10,7 @@ use crate::chart::Kinds;
 use crate::error::HelmError;
 use crate::flags::Purpose;
 use crate::records::Stored;
-use crate::stand_in::{Scene, ServedKind, StandIn, Traffic};
+use crate::stand_in::{ClusterView, ServedKind, StandIn, Traffic};
 
 /// Helm stops at the first `lookup` of a kind that is not served, so each of those takes a run.
 const MAX_RUNS: usize = 16;
@@ -36,13 +36,13 @@ pub(super) struct Outcome {
 impl Renderer<'_> {
     pub(super) async fn dry_run(
         &self,
-        scene: &Scene,
+        view: &ClusterView,
         earlier_values: Option<&Value>,
         clock: Clock,
     ) -> Result<Rendering, HelmError> {
         let words = [&["upgrade", "--install", "--output=json"][..], &ON_SERVER].concat();
         let call = Call { words: &words, purpose: Purpose::DryRun, earlier_values, clock };
-        let Outcome { printed, traffic, unserved } = self.call(scene, &call).await?;
+        let Outcome { printed, traffic, unserved } = self.call(view, &call).await?;
         let mut rendering =
             Rendering { lookups: traffic.reads, refused: traffic.refused, unserved, ..Rendering::default() };
         let output = match printed {
@@ -55,7 +55,7 @@ impl Renderer<'_> {
         rendering.manifest = Stored::deserialize(&rendering.release).map_err(|_| HelmError::NoRelease)?.manifest()?;
 
         // Helm reads the chart's own objects to see whose they are, and the right to do so is counted with them.
-        let known = self.resources_in(scene);
+        let known = self.resources_in(view);
         let kinds = Kinds::new(&known, []);
         for object in rendering.manifest.objects.iter().filter(|object| object.is_managed()) {
             let read = Right { verb: "get".into(), ..kinds.target(object, &self.invocation.namespace) };
@@ -67,28 +67,32 @@ impl Renderer<'_> {
 
     /// Helm prints no objects if a kind is not served or an object is someone else's. Both are reported in the end, but
     /// so are the missing rights, so it is run again with the obstacle out of its way.
-    pub(super) async fn call(&self, scene: &Scene, call: &Call<'_>) -> Result<Outcome, HelmError> {
-        let (mut scene, mut unserved, mut runs) = (scene.clone(), Vec::new(), 0);
+    pub(super) async fn call(&self, view: &ClusterView, call: &Call<'_>) -> Result<Outcome, HelmError> {
+        let (mut view, mut unserved, mut runs) = (view.clone(), Vec::new(), 0);
         loop {
-            let (printed, traffic) = self.run_once(&scene, call).await?;
+            let (printed, traffic) = self.run_once(&view, call).await?;
             runs += 1;
             let said = printed.as_ref().err().map_or("", String::as_str);
-            let known = self.resources_in(&scene);
+            let known = self.resources_in(&view);
             let mut lacking = unserved_kinds(said, &Kinds::new(&known, []));
-            lacking.retain(|kind| !scene.kinds.contains(kind));
-            let is_disowned = !scene.owns_all && said.contains("cannot be imported into the current release");
+            lacking.retain(|kind| !view.kinds.contains(kind));
+            let is_disowned = !view.owns_all && said.contains("cannot be imported into the current release");
             if runs == MAX_RUNS || (lacking.is_empty() && !is_disowned) {
                 let printed = printed.map_err(|said| self.redacted(&said, &traffic));
                 return Ok(Outcome { printed, traffic, unserved });
             }
-            scene.owns_all |= is_disowned;
-            scene.kinds.extend(lacking.iter().cloned());
+            view.owns_all |= is_disowned;
+            view.kinds.extend(lacking.iter().cloned());
             unserved.extend(lacking);
         }
     }
 
-    async fn run_once(&self, scene: &Scene, call: &Call<'_>) -> Result<(Result<String, String>, Traffic), HelmError> {
-        let stand_in = StandIn::open(self.invocation, self.cluster, scene).await.map_err(HelmError::StandIn)?;
+    async fn run_once(
+        &self,
+        view: &ClusterView,
+        call: &Call<'_>,
+    ) -> Result<(Result<String, String>, Traffic), HelmError> {
+        let stand_in = StandIn::open(self.invocation, self.cluster, view).await.map_err(HelmError::StandIn)?;
         let mut helm = stand_in.helm().map_err(HelmError::StandIn)?;
         if call.clock == Clock::Far {
             let is_morning = jiff::Timestamp::now().to_zoned(jiff::tz::TimeZone::UTC).hour() < 12;

@@ -16,7 +16,7 @@ use serde_json::{Value, json};
 use crate::chart::{ChartObject, Handling, HelmVersion, Kinds, Manifest};
 use crate::error::HelmError;
 use crate::invocation::Invocation;
-use crate::stand_in::{Scene, ServedKind, overlay};
+use crate::stand_in::{ClusterView, ServedKind, overlay};
 use crate::{ownership, records};
 
 pub(crate) struct Renderer<'a> {
@@ -51,7 +51,7 @@ pub(crate) struct Renderings {
     /// The upgrade after that. None if the next run does not render.
     pub(crate) following: Option<Rendering>,
     /// An install from nothing, if the next run is not one.
-    pub(crate) anew: Option<Rendering>,
+    pub(crate) fresh_install: Option<Rendering>,
 }
 
 /// Which time a template's `now` gives.
@@ -70,69 +70,69 @@ impl Rendering {
 
 impl Renderings {
     pub(crate) fn all(&self) -> impl Iterator<Item = &Rendering> {
-        [&self.next].into_iter().chain(&self.following).chain(&self.anew)
+        [&self.next].into_iter().chain(&self.following).chain(&self.fresh_install)
     }
 }
 
 impl Renderer<'_> {
-    /// `scene` is the cluster as it is. `installs` says whether the release is new there.
-    pub(crate) async fn render(&self, mut scene: Scene, installs: bool) -> Result<Renderings, HelmError> {
-        let crds = if installs { self.crds(&scene, None).await? } else { Manifest::default() };
-        self.install_into(&mut scene, &crds, "install");
-        let mut next = self.dry_run(&scene, None, Clock::Local).await?;
+    /// `view` is the cluster as it is. `installs` says whether the release is new there.
+    pub(crate) async fn render(&self, mut view: ClusterView, installs: bool) -> Result<Renderings, HelmError> {
+        let crds = if installs { self.crds(&view, None).await? } else { Manifest::default() };
+        self.install_into(&mut view, &crds, "install");
+        let mut next = self.dry_run(&view, None, Clock::Local).await?;
         next.manifest.extend(crds);
         if next.failure.is_some() {
-            return Ok(Renderings { next, following: None, anew: None });
+            return Ok(Renderings { next, following: None, fresh_install: None });
         }
 
-        let (following, anew) = tokio::try_join!(self.following(&scene, &next), self.anew(&scene, &next))?;
+        let (following, fresh_install) =
+            tokio::try_join!(self.following(&view, &next), self.fresh_install(&view, &next))?;
         if next.has_names_beyond(&following) {
-            next.unpin_names_that_differ(&self.dry_run(&scene, None, Clock::Far).await?);
+            next.unpin_names_that_differ(&self.dry_run(&view, None, Clock::Far).await?);
         }
-        Ok(Renderings { next, following: Some(following), anew })
+        Ok(Renderings { next, following: Some(following), fresh_install })
     }
 
     /// A name that holds the revision differs again in the revision after, and one that is just new does not.
-    async fn following(&self, scene: &Scene, next: &Rendering) -> Result<Rendering, HelmError> {
-        let scene = self.after(scene, next);
+    async fn following(&self, view: &ClusterView, next: &Rendering) -> Result<Rendering, HelmError> {
+        let view = self.after(view, next);
         next.let_time_pass().await;
-        let mut following = self.dry_run(&scene, None, Clock::Far).await?;
+        let mut following = self.dry_run(&view, None, Clock::Far).await?;
         if following.failure.is_none() && following.has_names_beyond(next) {
             following.let_time_pass().await;
-            following
-                .unpin_names_that_differ(&self.dry_run(&self.after(&scene, &following), None, Clock::Local).await?);
+            following.unpin_names_that_differ(&self.dry_run(&self.after(&view, &following), None, Clock::Local).await?);
         }
         Ok(following)
     }
 
     /// It gets the values that the upgrade ends up with, since the user's flags may rely on Helm reusing the last ones.
-    async fn anew(&self, scene: &Scene, next: &Rendering) -> Result<Option<Rendering>, HelmError> {
+    async fn fresh_install(&self, view: &ClusterView, next: &Rendering) -> Result<Option<Rendering>, HelmError> {
         if !next.is_upgrade() {
             return Ok(None);
         }
         let values = next.release.get("config").filter(|values| values.is_object());
-        let mut scene = Scene { records: Some(Vec::new()), ..scene.clone() };
-        let crds = self.crds(&scene, values).await?;
-        self.install_into(&mut scene, &crds, "install");
-        let mut anew = self.dry_run(&scene, values, Clock::Local).await?;
-        if anew.failure.is_none() && anew.has_names_beyond(next) {
-            anew.let_time_pass().await;
-            anew.unpin_names_that_differ(&self.dry_run(&scene, values, Clock::Far).await?);
+        let mut view = ClusterView { records: Some(Vec::new()), ..view.clone() };
+        let crds = self.crds(&view, values).await?;
+        self.install_into(&mut view, &crds, "install");
+        let mut fresh_install = self.dry_run(&view, values, Clock::Local).await?;
+        if fresh_install.failure.is_none() && fresh_install.has_names_beyond(next) {
+            fresh_install.let_time_pass().await;
+            fresh_install.unpin_names_that_differ(&self.dry_run(&view, values, Clock::Far).await?);
         }
-        anew.manifest.extend(crds);
-        Ok(Some(anew))
+        fresh_install.manifest.extend(crds);
+        Ok(Some(fresh_install))
     }
 
     /// The cluster as it will be once a rendering has been deployed.
-    fn after(&self, scene: &Scene, rendering: &Rendering) -> Scene {
-        let mut scene = Scene { records: Some(vec![records::as_deployed(&rendering.release)]), ..scene.clone() };
-        scene.kinds.extend(rendering.unserved.iter().cloned());
-        self.install_into(&mut scene, &rendering.manifest, if rendering.is_upgrade() { "upgrade" } else { "install" });
-        scene
+    fn after(&self, view: &ClusterView, rendering: &Rendering) -> ClusterView {
+        let mut view = ClusterView { records: Some(vec![records::as_deployed(&rendering.release)]), ..view.clone() };
+        view.kinds.extend(rendering.unserved.iter().cloned());
+        self.install_into(&mut view, &rendering.manifest, if rendering.is_upgrade() { "upgrade" } else { "install" });
+        view
     }
 
     /// Adds the objects that an action leaves in the cluster, and the kinds that those define.
-    fn install_into(&self, scene: &mut Scene, manifest: &Manifest, action: &str) {
+    fn install_into(&self, view: &mut ClusterView, manifest: &Manifest, action: &str) {
         let is_left = |object: &ChartObject| match &object.handling {
             Handling::Hook(hook) if hook.has_policy("hook-succeeded") && object.kind != "CustomResourceDefinition" => {
                 false
@@ -142,19 +142,19 @@ impl Renderer<'_> {
         };
         for (_, resource, versions) in manifest.definitions().filter(|(object, ..)| is_left(object)) {
             let served = |version: &String| ServedKind { resource: resource.clone(), version: version.clone() };
-            scene.kinds.extend(versions.iter().map(served));
+            view.kinds.extend(versions.iter().map(served));
         }
-        let known = self.resources_in(scene);
+        let known = self.resources_in(view);
         let kinds = Kinds::new(&known, []);
         for object in manifest.objects.iter().filter(|object| is_left(object)) {
             let target = kinds.target(object, &self.invocation.namespace);
             let stored = self.as_stored(object, &target);
-            scene.objects.insert(target, stored);
+            view.objects.insert(target, stored);
         }
     }
 
-    fn resources_in(&self, scene: &Scene) -> Vec<Resource> {
-        scene.kinds.iter().map(|kind| &kind.resource).chain(self.resources).cloned().collect()
+    fn resources_in(&self, view: &ClusterView) -> Vec<Resource> {
+        view.kinds.iter().map(|kind| &kind.resource).chain(self.resources).cloned().collect()
     }
 
     /// The object with those changes by Helm and the server that a `lookup` is likely to rely on.

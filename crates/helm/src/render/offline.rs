@@ -10,7 +10,7 @@ use crate::chart::{ChartObject, Handling, Manifest};
 use crate::error::HelmError;
 use crate::flags::Purpose;
 use crate::invocation::Invocation;
-use crate::stand_in::{Scene, ServedKind};
+use crate::stand_in::{ClusterView, ServedKind};
 
 /// Well below the longest argument that a program may be given.
 const MAX_VERSIONS_PER_FLAG: usize = 200;
@@ -47,7 +47,7 @@ pub(crate) async fn render(renderer: &Renderer<'_>) -> Result<Offline, HelmError
     let built_in = |resource: &Resource| ServedKind { resource: resource.clone(), version: "v1".into() };
     let kinds = renderer.resources.iter().filter(|resource| !resource.kind.is_empty()).map(built_in).collect();
     let made_up: Renderings =
-        renderer.render(Scene { kinds, records: Some(Vec::new()), ..Scene::default() }, true).await?;
+        renderer.render(ClusterView { kinds, records: Some(Vec::new()), ..ClusterView::default() }, true).await?;
     let objects = made_up.all().flat_map(|rendering| &rendering.manifest.objects);
     manifest.objects.extend(objects.filter(|object| object.name_changes).cloned());
     // An upgrade may insist that `lookup` finds what the install made, and then renders only there.

@@ -1,4 +1,4 @@
-//! The stand-in's discovery documents: the cluster's own, with the scene's kinds added.
+//! The stand-in's discovery documents: the cluster's own, with the view's kinds added.
 
 use http::StatusCode;
 use keelgate_access::Resource;
@@ -53,7 +53,7 @@ impl StandIn<'_> {
             false => json!({"apiVersion": "v1", "kind": "APIGroupList", "groups": []}),
         });
         let is_aggregated = content_type(&document) != JSON;
-        for kind in self.scene.kinds.iter().filter(|kind| kind.resource.group.is_empty() == is_core) {
+        for kind in self.view.kinds.iter().filter(|kind| kind.resource.group.is_empty() == is_core) {
             if is_aggregated {
                 add_to_aggregated(&mut document, kind);
             } else if !is_core {
@@ -66,7 +66,7 @@ impl StandIn<'_> {
     /// The document of one group at one version, which is also how `lookup` finds a kind's plural.
     pub(super) async fn kinds_of(&self, group: &str, version: &str, path: &str) -> Result<Value, Failure> {
         let mut document = self.fetch(path, JSON).await?;
-        for kind in self.scene.kinds.iter().filter(|kind| kind.resource.group == group && kind.version == version) {
+        for kind in self.view.kinds.iter().filter(|kind| kind.resource.group == group && kind.version == version) {
             let empty = || json!({"apiVersion": "v1", "kind": "APIResourceList", "groupVersion": kind.api_version()});
             let Resource { name, kind, namespaced, .. } = &kind.resource;
             let entry = json!({"name": name, "kind": kind, "namespaced": namespaced, "verbs": VERBS});

@@ -5,7 +5,7 @@
 //!
 //! - It sees what `lookup` asks for, which is the only way to learn the rights that it takes.
 //! - It turns a refusal into "not found", so that one run shows every missing right.
-//! - It can show a [`Scene`] that is not real yet, such as the cluster after this revision.
+//! - It can show a [`ClusterView`] that is not real yet, such as the cluster after this revision.
 //!
 //! It sends the cluster nothing but GET. It listens on loopback, and answers only under a random path that Helm gets in
 //! its environment, so another user of the machine cannot borrow the credentials. Nothing is written to disk.
@@ -45,7 +45,7 @@ const JSON: &str = "application/json";
 
 /// How what Helm is shown differs from the cluster.
 #[derive(Clone, Default)]
-pub(crate) struct Scene {
+pub(crate) struct ClusterView {
     /// Kinds that are served besides the cluster's.
     pub(crate) kinds: Vec<ServedKind>,
     /// Objects that are laid over the cluster's. The keys have no verb.
@@ -71,9 +71,9 @@ pub(crate) struct Traffic {
 
 pub(crate) struct StandIn<'a> {
     invocation: &'a Invocation,
-    /// With none, the scene is all there is.
+    /// With none, the view is all there is.
     cluster: Option<&'a Cluster>,
-    scene: &'a Scene,
+    view: &'a ClusterView,
     listener: TcpListener,
     secret: String,
     traffic: RefCell<Traffic>,
@@ -86,13 +86,13 @@ impl<'a> StandIn<'a> {
     pub(crate) async fn open(
         invocation: &'a Invocation,
         cluster: Option<&'a Cluster>,
-        scene: &'a Scene,
+        view: &'a ClusterView,
     ) -> io::Result<Self> {
         let mut secret = [0; 24];
         aws_lc_rs::rand::fill(&mut secret).map_err(|_| io::Error::other("there are no random bytes"))?;
         let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).await?;
         let secret = BASE64_URL_SAFE_NO_PAD.encode(secret);
-        Ok(Self { invocation, cluster, scene, listener, secret, traffic: RefCell::default() })
+        Ok(Self { invocation, cluster, view, listener, secret, traffic: RefCell::default() })
     }
 
     /// A Helm that reaches this stand-in and no cluster.
@@ -107,7 +107,7 @@ impl<'a> StandIn<'a> {
         helm.env("HELM_KUBEAPISERVER", format!("http://{}/{}", self.listener.local_addr()?, self.secret));
         // Helm does without a cache that it cannot create. It would otherwise leave a folder for each port.
         helm.env("KUBECACHEDIR", NOWHERE).arg(format!("--kubeconfig={NULL_DEVICE}"));
-        if self.scene.records.is_some() {
+        if self.view.records.is_some() {
             helm.env("HELM_DRIVER", "secret");
         }
         Ok(helm)

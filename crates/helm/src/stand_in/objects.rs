@@ -1,4 +1,4 @@
-//! The stand-in's answers about objects: the cluster's own, with the scene laid over them.
+//! The stand-in's answers about objects: the cluster's own, with the view laid over them.
 
 use http::StatusCode;
 use keelgate_access::rbac::Right;
@@ -10,7 +10,7 @@ use crate::ownership;
 impl StandIn<'_> {
     pub(super) async fn records(&self, target: &str) -> Result<Value, Failure> {
         let list = |items| json!({"apiVersion": "v1", "kind": "SecretList", "items": items});
-        match &self.scene.records {
+        match &self.view.records {
             Some(records) => Ok(list(records.as_slice())),
             None => Ok(self.fetch(target, JSON).await?.unwrap_or_else(|| list(&[]))),
         }
@@ -18,11 +18,11 @@ impl StandIn<'_> {
 
     pub(super) async fn object(&self, target: Right, path: &str) -> Result<Value, Failure> {
         let mut found = self.read(Right { verb: "get".into(), ..target.clone() }, path).await?;
-        if let Some(planned) = self.scene.objects.get(&target) {
+        if let Some(planned) = self.view.objects.get(&target) {
             overlay(found.get_or_insert_default(), planned);
         }
         let mut object = found.ok_or_else(|| Failure(StatusCode::NOT_FOUND, "there is no such object".into()))?;
-        if self.scene.owns_all {
+        if self.view.owns_all {
             overlay(&mut object, &ownership::marks(self.invocation));
         }
         Ok(self.show(object))
@@ -36,7 +36,7 @@ impl StandIn<'_> {
                 (&key.group, &key.resource) == (&target.group, &target.resource)
                     && (target.namespace.is_empty() || target.namespace == key.namespace)
             };
-            for (_, planned) in self.scene.objects.iter().filter(|(key, _)| is_listed(key)) {
+            for (_, planned) in self.view.objects.iter().filter(|(key, _)| is_listed(key)) {
                 let fields = ["/metadata/name", "/metadata/namespace"];
                 match items.iter_mut().find(|item| fields.iter().all(|it| item.pointer(it) == planned.pointer(it))) {
                     Some(item) => overlay(item, planned),

@@ -27,7 +27,7 @@ pub(crate) fn parse(words: Vec<OsString>) -> Cli {
     // The help is dressed only when it is to be shown.
     Cli::try_parse_from(&words).unwrap_or_else(|error| {
         if error.use_stderr() {
-            crate::commands::scope::dead_end::after_bad_arguments(&words);
+            crate::commands::scope::fail_closed::after_bad_arguments(&words);
         }
         Cli::from_arg_matches(&help::command(name()).get_matches_from(&words)).unwrap_or_else(|error| error.exit())
     })

@@ -2,7 +2,7 @@
 
 use keelgate_document::printable;
 use keelgate_helm::chart::Storage;
-use keelgate_helm::{Checked, HelmError, History, Invocation, Prepared, Reach};
+use keelgate_helm::{BeyondScope, Checked, HelmError, History, Invocation, Prepared};
 use keelgate_scope::Plan;
 
 use super::chart::{ReleaseArguments, report};
@@ -29,10 +29,10 @@ pub(crate) fn run(arguments: &Arguments) -> Result<u8, Error> {
     let mut plan =
         arguments.limits.plan(namespace.clone(), Some(release.clone()), choice.clone(), overrides.clone())?;
     plan.outlasts(flags.timeout()?)?;
-    let (checked, reach) = block_on(check(&invocation, &plan))??;
+    let (checked, beyond) = block_on(check(&invocation, &plan))??;
 
     let mut report = checked.report_on_next_run();
-    report.problems.extend(outside_the_scope(&reach, namespace));
+    report.problems.extend(outside_the_scope(&beyond, namespace));
     report::write_text(&report, &mut std::io::stdout())?;
     if !report.is_clean() {
         output::note("Nothing was deployed.");
@@ -45,11 +45,11 @@ pub(crate) fn run(arguments: &Arguments) -> Result<u8, Error> {
             crate::program::name()
         ));
     }
-    for read in &reach.lookups {
+    for read in &beyond.lookups {
         let verbs = read.verbs.join(", ");
         output::note(printable(&format!("note: the scope lets the chart's `lookup` {verbs} {read}")));
     }
-    plan.settings.confinement.allowances.extend(reach.lookups.into_iter().chain(reach.own));
+    plan.settings.confinement.allowances.extend(beyond.lookups.into_iter().chain(beyond.own));
 
     let Prepared { command, pipes } = invocation.upgrade_command()?;
     let code = plan.run(command, &show)?;
@@ -60,18 +60,18 @@ pub(crate) fn run(arguments: &Arguments) -> Result<u8, Error> {
     // Anew, since the first connection's token may have ended in the meantime.
     let after = block_on(async { History::read(&invocation.connect().await?, &invocation).await })?;
     if code != 0 {
-        after.iter().filter_map(|history| history.way_out(&invocation)).for_each(output::note);
+        after.iter().filter_map(|history| history.recovery_advice(&invocation)).for_each(output::note);
         return Ok(code);
     }
     Ok(confirm(&invocation, &checked.survey.history, &after?) as u8)
 }
 
-async fn check(invocation: &Invocation, plan: &Plan) -> Result<(Checked, Reach), HelmError> {
+async fn check(invocation: &Invocation, plan: &Plan) -> Result<(Checked, BeyondScope), HelmError> {
     let cluster = invocation.connect().await?;
     let mut checked = keelgate_helm::check(invocation, &cluster).await?;
     checked.try_bindings(&cluster).await?;
-    let reach = checked.survey.reach(invocation, &cluster, &plan.settings.confinement, &plan.known).await?;
-    Ok((checked, reach))
+    let beyond = checked.survey.beyond_scope(invocation, &cluster, &plan.settings.confinement, &plan.known).await?;
+    Ok((checked, beyond))
 }
 
 /// Helm 3 can print `STATUS: deployed` and exit with 0, though it could not write that down.
@@ -98,21 +98,21 @@ fn confirm(invocation: &Invocation, before: &History, after: &History) -> Exit {
         )),
         None => output::error(format_args!("Helm reported success, but {release} has no new revision")),
     }
-    after.way_out(invocation).into_iter().for_each(output::note);
+    after.recovery_advice(invocation).into_iter().for_each(output::note);
     Exit::Negative
 }
 
 /// Says which `--allow` the run lacks. The scope would refuse those requests half-way through.
-fn outside_the_scope(reach: &Reach, namespace: &str) -> Vec<String> {
+fn outside_the_scope(beyond: &BeyondScope, namespace: &str) -> Vec<String> {
     let mut problems = Vec::new();
-    if reach.reads_all_secrets {
+    if beyond.reads_all_secrets {
         problems.push("`lookup` reads the Secrets of all namespaces, which no scope allows; use plain Helm".to_owned());
     }
-    if !reach.wanted.is_empty() {
-        let is_at_home = reach.wanted.iter().all(|wanted| wanted.namespace == namespace);
+    if !beyond.wanted.is_empty() {
+        let is_at_home = beyond.wanted.iter().all(|wanted| wanted.namespace == namespace);
         let place = if is_at_home { "the release's own Secrets".into() } else { format!("namespace {namespace}") };
         let flag = |text: String| format!("--allow {}", shlex::try_quote(&printable(&text)).unwrap_or_default());
-        let flags: Vec<String> = reach.wanted.iter().map(ToString::to_string).map(flag).collect();
+        let flags: Vec<String> = beyond.wanted.iter().map(ToString::to_string).map(flag).collect();
         problems.push(format!("the run reaches outside {place}; if that is meant, add {}", flags.join(" ")));
     }
     problems

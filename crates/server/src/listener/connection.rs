@@ -24,7 +24,7 @@ use tokio_rustls::TlsAcceptor;
 
 use super::budget::lock;
 use super::frames::Frames;
-use super::peer::{Account, Peer};
+use super::peer::{ConnectionUsage, Peer};
 use super::response::{self, WholeResponse};
 use super::socket::Socket;
 use super::ticket::{CountedBody, Ticket};
@@ -41,9 +41,9 @@ const MAX_STREAMS: u32 = 1000;
 const MAX_SEND_BUFFER_BYTES: usize = 64 << 10;
 const PING_INTERVAL: Duration = Duration::from_secs(60);
 /// How long a draining connection stays open for a request that is already on its way.
-const LAST_CALL: Duration = Duration::from_millis(250);
+const DRAIN_GRACE: Duration = Duration::from_millis(250);
 /// How long a stranger that has been told to go, and has no request open, gets to close its connection.
-const GOODBYE: Duration = Duration::from_secs(1);
+const CLOSE_GRACE: Duration = Duration::from_secs(1);
 /// How long a closing connection's unread input is taken in.
 const LINGER: Duration = Duration::from_secs(2);
 const MAX_LINGER_BYTES: u64 = 64 << 20;
@@ -51,11 +51,16 @@ const MAX_LINGER_BYTES: u64 = 64 << 20;
 type Sent<B> = CountedBody<Either<B, Full<Bytes>>>;
 
 impl<H: Handler> Listener<H> {
-    pub(super) async fn connection(self: Arc<Self>, socket: Socket, address: SocketAddr, account: Arc<Account>) {
+    pub(super) async fn connection(
+        self: Arc<Self>,
+        socket: Socket,
+        address: SocketAddr,
+        account: Arc<ConnectionUsage>,
+    ) {
         account.unless_shed(pin!(self.greet(socket, address, Arc::clone(&account)))).await;
     }
 
-    async fn greet(self: &Arc<Self>, socket: Socket, address: SocketAddr, account: Arc<Account>) {
+    async fn greet(self: &Arc<Self>, socket: Socket, address: SocketAddr, account: Arc<ConnectionUsage>) {
         let Some(tls) = &self.tls else {
             return self.serve(socket, Peer::new(address, Vec::new(), account), false).await;
         };
@@ -68,7 +73,7 @@ impl<H: Handler> Listener<H> {
         let stream = tokio::select! {
             biased;
             stream = timeout(HANDSHAKE_TIMEOUT, handshake) => stream,
-            () = self.last_call(GOODBYE) => return,
+            () = self.drained_for(CLOSE_GRACE) => return,
         };
         match stream {
             Ok(Ok(stream)) => {
@@ -134,11 +139,16 @@ impl<H: Handler> Listener<H> {
     }
 
     /// A connection's own errors are the client's doing, and are not logged.
-    async fn until_done<C: Future + Unpin>(&self, connection: &mut C, account: &Account, shut_down: fn(Pin<&mut C>)) {
+    async fn until_done<C: Future + Unpin>(
+        &self,
+        connection: &mut C,
+        account: &ConnectionUsage,
+        shut_down: fn(Pin<&mut C>),
+    ) {
         let time_is_up = pin!(async {
             tokio::select! {
                 biased;
-                () = self.last_call(LAST_CALL) => true,
+                () = self.drained_for(DRAIN_GRACE) => true,
                 has_asked = self.idle(account) => has_asked,
             }
         });
@@ -155,13 +165,13 @@ impl<H: Handler> Listener<H> {
         }
     }
 
-    async fn last_call(&self, time: Duration) {
+    async fn drained_for(&self, time: Duration) {
         self.drain_started().await;
         sleep(time).await;
     }
 
     /// Waits until no new request has come for too long, and says whether any ever did.
-    async fn idle(&self, account: &Account) -> bool {
+    async fn idle(&self, account: &ConnectionUsage) -> bool {
         sleep(self.limits.first_request).await;
         let has_asked = account.is_active.load(Relaxed);
         while account.is_active.swap(false, Relaxed) {
@@ -222,7 +232,7 @@ fn busy() -> WholeResponse {
 
 /// Waits until a stranger has nothing left to wait for. HTTP/2's shutdown needs the client's help, and a stranger must
 /// not be able to keep its connection, or hold up a drain, by withholding that.
-async fn overstays(account: &Account) {
+async fn overstays(account: &ConnectionUsage) {
     let mut was_done = false;
     loop {
         let (is_logged_in, is_done) =
@@ -233,7 +243,7 @@ async fn overstays(account: &Account) {
         if std::mem::replace(&mut was_done, is_done) && is_done {
             return;
         }
-        sleep(GOODBYE).await;
+        sleep(CLOSE_GRACE).await;
     }
 }
 

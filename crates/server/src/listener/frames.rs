@@ -10,7 +10,7 @@ use std::task::{Context, Poll, ready};
 
 use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 
-use super::peer::Account;
+use super::peer::ConnectionUsage;
 use super::usage::FrameCounts;
 
 // RFC 9113, sections 3.4, 4.1 and 6.
@@ -28,12 +28,12 @@ const MAX_FRAMES_IN_A_TURN: usize = 256;
 
 pub(super) struct Frames<S> {
     stream: S,
-    account: Arc<Account>,
+    account: Arc<ConnectionUsage>,
     scanner: Scanner,
 }
 
 impl<S> Frames<S> {
-    pub(super) fn new(stream: S, account: Arc<Account>) -> Self {
+    pub(super) fn new(stream: S, account: Arc<ConnectionUsage>) -> Self {
         Self { stream, account, scanner: Scanner::new() }
     }
 }

@@ -34,7 +34,7 @@ use bytes::Bytes;
 use http::{Request, Response};
 use hyper::body::{Body, Incoming};
 use keelgate_cluster::MAX_HEAD_BYTES;
-use peer::Account;
+use peer::ConnectionUsage;
 pub(crate) use peer::Peer;
 use rustls::ServerConfig;
 use socket::Socket;
@@ -110,7 +110,7 @@ impl<H: Handler> Listener<H> {
                 Some(accepted) = self.accept(&socket, &slots) => accepted,
                 () = self.drain_started() => break,
             };
-            let account = Account::new(&BUDGET, port, slot);
+            let account = ConnectionUsage::new(&BUDGET, port, slot);
             tokio::spawn(Arc::clone(&self).connection(Socket::new(stream, Arc::clone(&account)), address, account));
             // Accepting faster than connections are read would only move the kernel's queue into the process.
             if BUDGET.is_nearly_full() && fastrand::u8(..ACCEPTS_IN_A_TURN) == 0 {

@@ -25,14 +25,14 @@ pub(crate) struct Peer {
     pub(crate) certificates: Vec<CertificateDer<'static>>,
     /// Whom those stand for, with the generation of the CA that said so.
     pub(crate) login: Mutex<Option<(u64, Arc<Login>)>>,
-    pub(super) account: Arc<Account>,
+    pub(super) account: Arc<ConnectionUsage>,
 }
 
 impl Peer {
     pub(super) fn new(
         address: SocketAddr,
         certificates: Vec<CertificateDer<'static>>,
-        account: Arc<Account>,
+        account: Arc<ConnectionUsage>,
     ) -> Arc<Self> {
         let address = address.ip().to_canonical().to_string().try_into().unwrap_or(HeaderValue::from_static("unknown"));
         // rustls keeps a copy of its own.
@@ -43,7 +43,7 @@ impl Peer {
 }
 
 /// What a connection takes from the limits. Its socket keeps it, so a tunnel still counts as a connection.
-pub(super) struct Account {
+pub(super) struct ConnectionUsage {
     pub(super) claim: Claim,
     /// With the kind and the bytes that the claim was last given.
     usage: Mutex<(Usage, (Kind, usize))>,
@@ -54,11 +54,11 @@ pub(super) struct Account {
     _slot: OwnedSemaphorePermit,
 }
 
-impl Account {
+impl ConnectionUsage {
     pub(super) fn new(budget: &'static Budget, port: u16, slot: OwnedSemaphorePermit) -> Arc<Self> {
         let account = Arc::new(Self {
             claim: budget.claim(port),
-            usage: Mutex::new((Usage::default(), (Kind::Stranger, 0))),
+            usage: Mutex::new((Usage::default(), (Kind::Anonymous, 0))),
             is_active: AtomicBool::new(false),
             is_new_turn: AtomicBool::new(false),
             _slot: slot,

@@ -10,19 +10,19 @@ use socket2::{SockRef, TcpKeepalive};
 use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 use tokio::net::TcpStream;
 
-use super::peer::Account;
+use super::peer::ConnectionUsage;
 
 /// Go's default. It finds a client that has vanished, and keeps a quiet watch alive through a load balancer.
 const KEEPALIVE: Duration = Duration::from_secs(15);
 
 pub(super) struct Socket {
     stream: TcpStream,
-    account: Arc<Account>,
+    account: Arc<ConnectionUsage>,
     is_blocked: bool,
 }
 
 impl Socket {
-    pub(super) fn new(stream: TcpStream, account: Arc<Account>) -> Self {
+    pub(super) fn new(stream: TcpStream, account: Arc<ConnectionUsage>) -> Self {
         // These fail only on a socket that is already closed, which its first read will show.
         let options = SockRef::from(&stream);
         let _ = options.set_tcp_nodelay(true);
@@ -115,7 +115,7 @@ mod tests {
     async fn an_accepted_connection_has_a_keepalive() {
         let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
         let _client = TcpStream::connect(listener.local_addr().unwrap()).await.unwrap();
-        let account = Account::new(&BUDGET, 0, Arc::new(Semaphore::new(1)).try_acquire_owned().unwrap());
+        let account = ConnectionUsage::new(&BUDGET, 0, Arc::new(Semaphore::new(1)).try_acquire_owned().unwrap());
         let socket = Socket::new(listener.accept().await.unwrap().0, account);
         let options = SockRef::from(&socket.stream);
         assert_eq!((options.keepalive().unwrap(), options.tcp_keepalive_time().unwrap()), (true, KEEPALIVE));

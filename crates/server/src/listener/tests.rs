@@ -43,7 +43,7 @@ async fn connect(listener: &Arc<Listener<Gate>>, request: &[u8], is_http2: bool)
 fn serve(listener: &Arc<Listener<Gate>>, server: DuplexStream, is_http2: bool) {
     let listener = Arc::clone(listener);
     let slot = Arc::new(Semaphore::new(1)).try_acquire_owned().unwrap();
-    let peer = Peer::new(SocketAddr::from(([127, 0, 0, 1], 1)), Vec::new(), Account::new(&BUDGET, 0, slot));
+    let peer = Peer::new(SocketAddr::from(([127, 0, 0, 1], 1)), Vec::new(), ConnectionUsage::new(&BUDGET, 0, slot));
     tokio::spawn(async move { listener.serve(server, peer, is_http2).await });
 }
 

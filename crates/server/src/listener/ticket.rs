@@ -10,7 +10,7 @@ use http::{Request, StatusCode};
 use hyper::body::{Body, Frame, SizeHint};
 
 use super::budget::{Claim, Kind};
-use super::peer::Account;
+use super::peer::ConnectionUsage;
 use super::usage::Phase;
 
 /// A request's task and its HTTP/2 stream.
@@ -21,11 +21,11 @@ const FIELD_BYTES: usize = 128;
 /// Each request carries it as an extension.
 pub(crate) struct Ticket {
     pub(super) claim: Claim,
-    account: Arc<Account>,
+    account: Arc<ConnectionUsage>,
 }
 
 impl Ticket {
-    pub(super) fn new<B>(account: &Arc<Account>, request: &Request<B>) -> Arc<Self> {
+    pub(super) fn new<B>(account: &Arc<ConnectionUsage>, request: &Request<B>) -> Arc<Self> {
         account.is_active.store(true, Relaxed);
         let is_logged_in = account.update(|usage| {
             usage.begin_request();
@@ -34,7 +34,7 @@ impl Ticket {
         let fields = request.headers().iter().map(|(name, value)| name.as_str().len() + value.len() + FIELD_BYTES);
         let target = request.uri().path_and_query().map_or(0, |target| target.as_str().len());
         let claim = account.claim.for_request();
-        let kind = if is_logged_in { Kind::Known } else { Kind::Stranger };
+        let kind = if is_logged_in { Kind::Authenticated } else { Kind::Anonymous };
         claim.set(kind, REQUEST_BYTES + target + fields.sum::<usize>());
         Arc::new(Self { claim, account: Arc::clone(account) })
     }

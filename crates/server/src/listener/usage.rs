@@ -113,10 +113,10 @@ impl Usage {
     pub(super) fn kind(&self) -> Kind {
         let is_between_requests = self.has_asked && self.open_requests == 0 && self.head == 0 && !self.is_blocked;
         match self.phase {
-            _ if self.is_logged_in => Kind::Known,
+            _ if self.is_logged_in => Kind::Authenticated,
             Phase::Handshake => Kind::Handshake,
             Phase::Http1 | Phase::Http2 if is_between_requests => Kind::Idle,
-            _ => Kind::Stranger,
+            _ => Kind::Anonymous,
         }
     }
 

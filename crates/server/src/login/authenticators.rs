@@ -5,7 +5,7 @@ use std::time::SystemTime;
 
 use arc_swap::ArcSwap;
 
-use super::aws_iam::{AwsIam, StateLoader, Vouched};
+use super::aws_iam::{AwsIam, StateLoader, StsAnswer};
 use super::oidc::{Oidc, OidcLoader};
 use super::{Login, LoginError};
 use crate::config::AuthenticationFiles;
@@ -20,7 +20,7 @@ const MAX_TOKEN_BYTES: usize = 128 << 10;
 pub(crate) struct Session {
     expires: SystemTime,
     /// For an IAM token, since STS does not answer for an expired one.
-    vouched: Option<Vouched>,
+    sts_answer: Option<StsAnswer>,
 }
 
 pub(crate) struct Authenticators {
@@ -60,11 +60,11 @@ impl Authenticators {
 
     /// For a token that has just given this login.
     pub(crate) async fn session(&self, token: &str, login: &Login) -> Session {
-        let vouched = match &self.aws_iam {
-            Some(aws_iam) => aws_iam.vouched(token).await,
+        let sts_answer = match &self.aws_iam {
+            Some(aws_iam) => aws_iam.sts_answer(token).await,
             None => None,
         };
-        Session { expires: login.expires, vouched }
+        Session { expires: login.expires, sts_answer }
     }
 
     /// Authenticates without counting, for a token that has logged in before.
@@ -80,7 +80,7 @@ impl Authenticators {
             )));
         }
         if let Some(aws_iam) = &self.aws_iam
-            && let Some(result) = aws_iam.authenticate(token, session.and_then(|it| it.vouched.as_ref())).await
+            && let Some(result) = aws_iam.authenticate(token, session.and_then(|it| it.sts_answer.as_ref())).await
         {
             return result;
         }

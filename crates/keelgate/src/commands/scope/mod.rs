@@ -1,6 +1,6 @@
 //! `keelgate scope`
 
-pub(crate) mod dead_end;
+pub(crate) mod fail_closed;
 mod limits;
 
 use std::ffi::OsString;
@@ -199,7 +199,7 @@ fn start_ci(scope: &ScopeArguments) -> Result<Exit, Error> {
     };
     let exit = exit.unwrap_or_else(Error::report);
     if exit != Exit::Clean {
-        dead_end::for_later_steps();
+        fail_closed::for_later_steps();
     }
     Ok(exit)
 }
@@ -210,7 +210,7 @@ fn start_and_export(scope: &ScopeArguments) -> Result<Exit, Error> {
     // Later steps are pointed at the scope before it starts, since a step that is killed can export nothing more.
     // The way back to the real credentials follows only once the scope serves.
     let announce = |variables: &environment::Variables| {
-        let variables = [variables.clone(), environment::without_way_back()].concat();
+        let variables = [variables.clone(), environment::forget_replaced()].concat();
         system.as_ref().map_or(Ok(()), |system| system.export(&variables, out))
     };
     let started = match detached::start(plan.namespace(), announce)? {
@@ -223,7 +223,7 @@ fn start_and_export(scope: &ScopeArguments) -> Result<Exit, Error> {
     let exported = match system {
         Some(system) => system
             .mask(&started.token, out)
-            .and_then(|()| system.export(&environment::way_back_from(&started.variables), out))
+            .and_then(|()| system.export(&environment::save_replaced(&started.variables), out))
             .map_err(Error::from),
         None => out.write_all(environment::shell_lines(&started.variables).as_bytes()).map_err(Error::Output),
     };
@@ -244,7 +244,7 @@ fn print_variables(which: &Which) -> Result<Exit, Error> {
     };
     let place = detached::find(which.folder.as_deref()).map_err(Error::from);
     let found = place.and_then(|place| Ok(detached::variables_of(&place.ok_or_else(none)?)?));
-    let variables = found.inspect_err(|_| dead_end::for_this_shell())?;
+    let variables = found.inspect_err(|_| fail_closed::for_this_shell())?;
     io::stdout().write_all(environment::shell_lines(&variables).as_bytes())?;
     Ok(Exit::Clean)
 }
@@ -257,7 +257,7 @@ fn stop(which: &Which) -> Result<Exit, Error> {
     let messages = detached::stop(&place)?;
     let is_exported = variable(environment::SCOPE_VARIABLE).is_some_and(|path| Path::new(&path) == place.path());
     if let Some(system) = ci::System::current().filter(|_| is_exported) {
-        system.export(&environment::way_back(&place), &mut io::stdout())?;
+        system.export(&environment::replaced_variables(&place), &mut io::stdout())?;
     }
     let Some(messages) = messages else {
         output::note("The scope had ended already.");

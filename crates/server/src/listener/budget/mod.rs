@@ -26,8 +26,8 @@ use crate::telemetry::metrics::{SHED, STALLED};
 
 const MAX_BYTES: usize = 96 << 20;
 /// How long a client may leave an answer unread, before and after it has logged in.
-const STRANGER_STALL: Duration = Duration::from_secs(10);
-const KNOWN_STALL: Duration = Duration::from_secs(60);
+const ANONYMOUS_STALL: Duration = Duration::from_secs(10);
+const AUTHENTICATED_STALL: Duration = Duration::from_secs(60);
 /// How long an HTTP/2 stream that was reset may keep its data before its whole connection is closed.
 const RESET_GRACE: Duration = Duration::from_secs(2);
 /// What a stalled answer holds besides its unsent data, such as its connection to the cluster.
@@ -62,11 +62,11 @@ pub(super) enum Kind {
     /// A connection that cannot carry a request yet.
     Handshake,
     /// Anything else unfinished from a client that has not logged in.
-    Stranger,
+    Anonymous,
     /// Such a client's connection between two requests.
     Idle,
     /// Anything from a client that has logged in.
-    Known,
+    Authenticated,
 }
 
 /// What holds the memory. A few bytes can make an HTTP/2 head large, so heads must not be able to push out bodies.
@@ -109,9 +109,9 @@ impl State {
         let unsent = 2 * self.unsent;
         match (self.kind, self.stalled_since) {
             // A user's download is not limited for as long as it moves.
-            (Kind::Known, None) => self.bytes,
-            (Kind::Known, Some(_)) => self.bytes + unsent + STALLED_BYTES,
-            (Kind::Handshake | Kind::Stranger | Kind::Idle, _) => self.bytes + unsent,
+            (Kind::Authenticated, None) => self.bytes,
+            (Kind::Authenticated, Some(_)) => self.bytes + unsent + STALLED_BYTES,
+            (Kind::Handshake | Kind::Anonymous | Kind::Idle, _) => self.bytes + unsent,
         }
     }
 
@@ -158,7 +158,7 @@ impl Budget {
     fn claim_within(&'static self, port: u16, since: Instant, connection: Option<Shared>) -> Claim {
         let state = Arc::new(Mutex::new(State {
             port,
-            kind: Kind::Stranger,
+            kind: Kind::Anonymous,
             part: if connection.is_some() { Part::Head } else { Part::Connection },
             bytes: 0,
             since,
@@ -205,9 +205,9 @@ impl Budget {
                 }
                 let since = *state.stalled_since.get_or_insert(now);
                 state.since = since;
-                let patience = if state.kind == Kind::Known { KNOWN_STALL } else { STRANGER_STALL };
+                let patience = if state.kind == Kind::Authenticated { AUTHENTICATED_STALL } else { ANONYMOUS_STALL };
                 let Some(overdue) = now.duration_since(since).checked_sub(patience) else { return false };
-                match state.task.as_ref().filter(|_| state.kind == Kind::Known && overdue < RESET_GRACE) {
+                match state.task.as_ref().filter(|_| state.kind == Kind::Authenticated && overdue < RESET_GRACE) {
                     // The user's other streams on this connection may be healthy watches.
                     Some(task) if !task.is_finished() => {
                         task.abort();
@@ -324,7 +324,7 @@ impl Claim {
     pub(super) fn set(&self, kind: Kind, bytes: usize) {
         self.change(|state| {
             // The time that a connection spent idle is no part of the age of what it begins now.
-            let was_idle = state.kind == Kind::Idle || state.kind == Kind::Known && state.bytes == 0;
+            let was_idle = state.kind == Kind::Idle || state.kind == Kind::Authenticated && state.bytes == 0;
             if was_idle && kind != Kind::Idle {
                 state.since = Instant::now();
             }
@@ -350,13 +350,13 @@ impl Claim {
 
     /// Stops counting a request whose caller has logged in. It is no longer refused, even if it has just been shed.
     pub(super) fn waive(&self) {
-        self.change(|state| (state.kind, state.bytes, state.is_shed) = (Kind::Known, 0, false));
+        self.change(|state| (state.kind, state.bytes, state.is_shed) = (Kind::Authenticated, 0, false));
     }
 
     /// The request has its answer. From now on it holds that, and `bytes` more if its caller is a stranger.
     pub(super) fn answer(&self, bytes: usize) {
         self.change(|state| {
-            state.bytes = if state.kind == Kind::Known { 0 } else { bytes };
+            state.bytes = if state.kind == Kind::Authenticated { 0 } else { bytes };
             (state.is_answered, state.is_shed, state.waker) = (true, false, None);
         });
     }

@@ -43,7 +43,7 @@ pub(crate) struct AwsIam {
 }
 
 /// STS's answer for one token, kept for longer than the token lasts.
-pub(crate) struct Vouched {
+pub(crate) struct StsAnswer {
     verified: Arc<Verified>,
     /// A reload that changes which tokens count, such as by their cluster ID, replaces these and so voids the answer.
     tokens: Weak<Tokens>,
@@ -63,21 +63,21 @@ impl AwsIam {
     }
 
     /// None unless STS has vouched for the token.
-    pub(crate) async fn vouched(&self, token: &str) -> Option<Vouched> {
+    pub(crate) async fn sts_answer(&self, token: &str) -> Option<StsAnswer> {
         let tokens = Arc::clone(&self.state.load().tokens);
-        Some(Vouched { verified: tokens.known(token).await?, tokens: Arc::downgrade(&tokens) })
+        Some(StsAnswer { verified: tokens.known(token).await?, tokens: Arc::downgrade(&tokens) })
     }
 
     /// None for a token of another kind. With `vouched`, only its mapping is looked up again.
     pub(crate) async fn authenticate(
         &self,
         token: &str,
-        vouched: Option<&Vouched>,
+        sts_answer: Option<&StsAnswer>,
     ) -> Option<Result<Arc<Login>, LoginError>> {
         if !token.starts_with(keelgate_iam::token::PREFIX) {
             return None;
         }
-        if let Some(Vouched { verified, tokens }) = vouched
+        if let Some(StsAnswer { verified, tokens }) = sts_answer
             && let state = self.state.load_full()
             && tokens.ptr_eq(&Arc::downgrade(&state.tokens))
         {

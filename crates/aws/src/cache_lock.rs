@@ -29,11 +29,11 @@ pub(crate) enum Delay {
 }
 
 /// Held until it is dropped, or the process ends.
-pub(crate) struct Turn {
+pub(crate) struct CacheLock {
     _lock: File,
 }
 
-impl Turn {
+impl CacheLock {
     /// None if another run keeps it. `since` is when this run first looked, so that a chain of roles waits once.
     pub(crate) fn wait(path: &Path, since: Instant, tell: impl Fn(&Delay)) -> io::Result<Option<Self>> {
         let mut lock = File::options().write(true).create(true).truncate(false).open(path)?;

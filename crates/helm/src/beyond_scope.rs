@@ -15,7 +15,7 @@ use crate::survey::Survey;
 
 /// Where a run goes beyond a scope.
 #[derive(Debug, Default)]
-pub struct Reach {
+pub struct BeyondScope {
     /// What the user has to allow: all that is written outside the scope, and the Secrets that are read there.
     pub wanted: BTreeSet<Allowance>,
     /// The other reads of `lookup`, each with its one verb. They change nothing, so the scope can let them pass.
@@ -29,14 +29,14 @@ pub struct Reach {
 
 impl Survey {
     /// `known` are Kubernetes' own types, by which the scope reads its confinement.
-    pub async fn reach(
+    pub async fn beyond_scope(
         &self,
         invocation: &Invocation,
         cluster: &Cluster,
         confinement: &Confinement,
         known: &Resources,
-    ) -> Result<Reach, ClusterError> {
-        let (mut reach, mut widened, run) = (Reach::default(), confinement.clone(), &self.next_run);
+    ) -> Result<BeyondScope, ClusterError> {
+        let (mut beyond, mut widened, run) = (BeyondScope::default(), confinement.clone(), &self.next_run);
         let undoing = if run.is_upgrade { Step::Rollback } else { Step::Uninstall };
         let to_undo = self.needs.requests.iter().filter(|(_, reasons)| reasons.iter().any(|it| it.step == undoing));
         let to_undo = to_undo.filter(|_| invocation.flags.is_atomic());
@@ -49,14 +49,14 @@ impl Survey {
             let (action, is_lookup) = (action_of(right), run.lookups.contains(right));
             let allowance = confinement.allowance_for(&action);
             if run.needs.for_validation.contains(right) {
-                reach.own.insert(Allowance { verbs: vec![right.verb.clone()], ..allowance });
+                beyond.own.insert(Allowance { verbs: vec![right.verb.clone()], ..allowance });
                 continue;
             }
             let is_on_secrets = right.group.is_empty() && right.resource == "secrets";
             if is_lookup && !is_on_secrets {
                 // With no namespace, the type may be cluster-scoped or the list may span all. This covers either.
                 if confinement.rule(&Action::Resource(action.clone()), known) != Ruling::Inside {
-                    reach.lookups.insert(Allowance { verbs: vec![right.verb.clone()], ..allowance.clone() });
+                    beyond.lookups.insert(Allowance { verbs: vec![right.verb.clone()], ..allowance.clone() });
                 }
                 let reasons = run.needs.requests.get(right);
                 if reasons.is_some_and(|reasons| reasons.iter().filter(|it| it.is_sent()).all(Reason::is_lookup)) {
@@ -64,7 +64,7 @@ impl Survey {
                 }
             }
             if is_on_secrets && right.namespace.is_empty() {
-                reach.reads_all_secrets = true;
+                beyond.reads_all_secrets = true;
                 continue;
             }
             let is_outside = match rule(&widened, action, known) {
@@ -77,17 +77,17 @@ impl Survey {
                 Ruling::Partly(filter) => self.meets_foreign_secret(cluster, &filter, right, is_lookup).await?,
             };
             if is_outside {
-                reach.wanted.insert(allowance.clone());
+                beyond.wanted.insert(allowance.clone());
                 widened.allowances.push(allowance);
             } else if is_on_secrets
                 && !is_lookup
                 && !right.name.is_empty()
                 && invocation.options.storage != Storage::Secrets
             {
-                reach.own.insert(allowance);
+                beyond.own.insert(allowance);
             }
         }
-        Ok(reach)
+        Ok(beyond)
     }
 
     /// Whether a request in the release's namespace is about a Secret that is there and is not the release's.

@@ -13,7 +13,7 @@ use crate::output;
 /// For a `start-ci` that has failed: the job's later steps, or the shell that reads the output, get no cluster.
 pub(crate) fn for_later_steps() {
     let Some(system) = ci::System::current() else { return for_this_shell() };
-    let variables = [environment::without_credentials(), environment::without_way_back()].concat();
+    let variables = [environment::without_credentials(), environment::forget_replaced()].concat();
     match system.export(&variables, &mut io::stdout()) {
         Ok(()) => output::note("note: there is no scope, so the job's later steps get no Kubernetes credentials"),
         Err(error) => {

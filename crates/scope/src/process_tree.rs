@@ -16,13 +16,13 @@ impl Target {
 }
 
 /// The command's group and descendants. One that has been seen stays known after its parent has gone.
-pub(crate) struct Family {
+pub(crate) struct ProcessTree {
     target: Target,
     /// None if the system does not list its processes, which leaves only the target to signal.
     members: Option<(Vec<Process>, Processes)>,
 }
 
-impl Family {
+impl ProcessTree {
     pub(crate) fn of(target: Target) -> Self {
         let is_root = |process: &Process| {
             process.id == target.id || (target.leads_group && system::is_in_group(process.id, target.id))
