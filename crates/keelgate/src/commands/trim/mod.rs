@@ -1,22 +1,23 @@
 //! `keelgate trim`
 
+mod unused;
+
 use std::io::{self, Write};
 use std::path::PathBuf;
 
 use clap::builder::NonEmptyStringValueParser;
-use keelgate_access::rbac::{Grant, RuleText, Subject, is_built_in, rbac_json, rbac_yaml};
+use keelgate_access::rbac::{Subject, rbac_json, rbac_yaml};
 use keelgate_analysis::estate::snapshot::Extent;
 use keelgate_analysis::replay::{Entry, LogReader};
-use keelgate_analysis::trim::{Counts, Period, Trimmed, Unused, Usage, needs_details, subject_of};
-use keelgate_document::{Location, printable};
-use serde::Serialize;
+use keelgate_analysis::trim::{Counts, Period, Trimmed, Usage, needs_details, subject_of};
+use keelgate_document::printable;
 use serde_json::{Value, json};
+use unused::{UnusedJson, print_unused};
 
 use crate::error::Error;
-use crate::grants::NameJson;
 use crate::inputs::InputArguments;
 use crate::logs::{Consumer, Logs, Reading};
-use crate::output::{self, Exit, Place, counted, some_of};
+use crate::output::{self, Exit, counted, some_of};
 
 /// How many bad records, doubts and warnings are printed, of each.
 const MAX_SHOWN: usize = 20;
@@ -32,7 +33,7 @@ pub(crate) struct Arguments {
     logs: Vec<PathBuf>,
 
     #[command(flatten)]
-    whose: Whose,
+    who: SubjectArguments,
 
     /// Grant a verb on every name once it was used on more than these many. Secrets and the like always stay pinned
     #[arg(long, value_name = "COUNT", default_value_t = 100)]
@@ -48,7 +49,7 @@ pub(crate) struct Arguments {
 
 #[derive(clap::Args)]
 #[group(required = true, multiple = false)]
-struct Whose {
+struct SubjectArguments {
     /// The user, such as dana or system:serviceaccount:ci:deployer
     #[arg(long = "as", value_name = "USER", value_parser = NonEmptyStringValueParser::new())]
     user: Option<String>,
@@ -58,12 +59,12 @@ struct Whose {
     group: Option<String>,
 }
 
-struct Session {
+struct Recorder {
     usage: Usage,
     bad_records: usize,
 }
 
-impl Consumer for Session {
+impl Consumer for Recorder {
     fn take(&mut self, entry: &Entry, _: &str, _: u64) -> io::Result<()> {
         self.usage.add(entry);
         Ok(())
@@ -79,23 +80,23 @@ impl Consumer for Session {
 }
 
 pub(crate) fn run(arguments: &Arguments) -> Result<Exit, Error> {
-    let Arguments { whose, inputs, .. } = arguments;
-    let typed = whose.user.as_ref().or(whose.group.as_ref()).map_or("", String::as_str);
-    let subject = if whose.user.is_some() { subject_of(typed) } else { Subject::Group(typed.to_owned()) };
+    let Arguments { who, inputs, .. } = arguments;
+    let typed = who.user.as_ref().or(who.group.as_ref()).map_or("", String::as_str);
+    let subject = if who.user.is_some() { subject_of(typed) } else { Subject::Group(typed.to_owned()) };
     let logs = Logs::find(&arguments.logs, inputs)?;
     let estates = if inputs.is_empty() { None } else { Some(inputs.load(Extent::Rbac)?) };
     let estate = estates.map(|it| &it.first.estate);
 
-    let mut session = Session { usage: Usage::new(subject.clone(), arguments.max_names), bad_records: 0 };
+    let mut recorder = Recorder { usage: Usage::new(subject.clone(), arguments.max_names), bad_records: 0 };
     let wanted = subject.clone();
     let Reading { bad_records, gaps, .. } =
-        logs.read(LogReader::with_details(move |entry| needs_details(&wanted, entry)), &mut session)?;
-    let Usage { period, counts, .. } = session.usage;
+        logs.read(LogReader::with_details(move |entry| needs_details(&wanted, entry)), &mut recorder)?;
+    let Usage { period, counts, .. } = recorder.usage;
     if counts.allowed + counts.refused + counts.unanswered == 0 {
         gaps.iter().for_each(output::warning);
-        return Err(Error::Usage(printable(&not_found(&subject, typed, &session.usage)).into_owned()));
+        return Err(Error::Usage(printable(&not_found(&subject, typed, &recorder.usage)).into_owned()));
     }
-    let Trimmed { rights, unused, remarks } = session.usage.finish(estate.map(|estate| &*estate.model.rbac));
+    let Trimmed { rights, unused, remarks } = recorder.usage.finish(estate.map(|estate| &*estate.model.rbac));
 
     let bad = (bad_records > 0).then(|| format!("left out: {} that could not be read", counted(bad_records, "record")));
     let of_alternatives = estates.filter(|it| !it.others.is_empty()).map(|all| {
@@ -187,72 +188,4 @@ fn summary(subject: &Subject, period: Option<Period>, Counts { allowed, refused,
         format!("a log of {length}, from {from:.0} to {to:.0}")
     });
     format!("{subject} made {}{refused} in {period}", counted(allowed, "allowed request"))
-}
-
-fn print_unused(unused: &[Unused<'_>]) -> io::Result<()> {
-    if unused.is_empty() {
-        output::note("nothing is unused in the bindings that name it");
-        return Ok(());
-    }
-    let rows = output::grouped(unused, |it| &it.grant.binding.id).into_iter().flat_map(|rules| rows_of_binding(&rules));
-    output::table(&mut io::stderr().lock(), ["GRANT", "AT", "UNUSED"], rows.collect())
-}
-
-/// A binding gets one row if it can go as a whole, and Kubernetes' own rules get one, since nobody edits those.
-fn rows_of_binding(unused: &[&Unused<'_>]) -> Vec<[String; 3]> {
-    let Some(first) = unused.first() else { return Vec::new() };
-    let binding = first.grant.binding;
-    let row = |at: &Location, what: String| {
-        [format!("{} -> {}", binding.id.describe("RoleBinding"), binding.role.name), at.to_string(), what]
-    };
-    let (built_in, written): (Vec<&Unused>, Vec<_>) =
-        unused.iter().partition(|it| is_built_in(&it.grant.rule.location));
-    let mut rows = Vec::new();
-    if first.is_whole_binding {
-        rows.push(row(&binding.location, "the whole binding".into()));
-    } else if !built_in.is_empty() {
-        let rules = counted(built_in.len() as u64, "built-in rule");
-        rows.push(row(&binding.location, format!("all or part of {rules}, which -o json lists")));
-    }
-    rows.extend(written.into_iter().map(|it| row(&it.grant.rule.location, in_words(it))));
-    rows
-}
-
-fn in_words(Unused { grant, is_whole, verbs, targets, .. }: &Unused<'_>) -> String {
-    let listed = |words: &[&str]| some_of(words.iter().map(|word| (*word).to_owned()));
-    match (is_whole, verbs.as_slice(), targets.as_slice()) {
-        (true, ..) => format!("the whole rule: {:#}", grant.rule),
-        (false, [], targets) => format!("every verb on {}", listed(targets)),
-        (false, verbs, []) => listed(verbs),
-        (false, verbs, targets) => format!("{}; and every verb on {}", listed(verbs), listed(targets)),
-    }
-}
-
-#[derive(Serialize)]
-struct UnusedJson<'a> {
-    binding: NameJson<'a>,
-    /// The role in which the rule is written.
-    role: NameJson<'a>,
-    rule: RuleText,
-    #[serde(flatten)]
-    place: Place<'a>,
-    whole: bool,
-    verbs: &'a [&'a str],
-    resources: &'a [&'a str],
-}
-
-impl<'a> From<&'a Unused<'a>> for UnusedJson<'a> {
-    fn from(
-        Unused { grant: Grant { binding, source, rule, .. }, is_whole, verbs, targets, .. }: &'a Unused<'a>,
-    ) -> Self {
-        Self {
-            binding: NameJson::of_binding(&binding.id),
-            role: NameJson::of_role(&source.id),
-            rule: (*rule).into(),
-            place: Place::of(Some(&rule.location)),
-            whole: *is_whole,
-            verbs,
-            resources: targets,
-        }
-    }
 }
