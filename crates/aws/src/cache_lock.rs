@@ -1,7 +1,7 @@
 //! Lets one of several parallel runs fetch credentials, while the others wait for its result.
 //!
-//! This only saves calls and prompts: an entry of the cache is replaced in one step, so it is whole whoever writes it.
-//! A run that has waited long enough therefore goes on without its turn.
+//! The lock only saves calls and MFA prompts. A cache entry is replaced atomically, so it is never corrupt, and a run
+//! that has waited long enough can safely go on without the lock.
 
 use std::fs::{self, File, TryLockError};
 use std::io::{self, Write};
@@ -34,7 +34,8 @@ pub(crate) struct CacheLock {
 }
 
 impl CacheLock {
-    /// None if another run keeps it. `since` is when this run first looked, so that a chain of roles waits once.
+    /// Takes the lock, or returns None if another run keeps it too long. `since` is when this run first began to wait,
+    /// so that a chain of roles does not wait the full time for each.
     pub(crate) fn wait(path: &Path, since: Instant, tell: impl Fn(&Delay)) -> io::Result<Option<Self>> {
         let mut lock = File::options().write(true).create(true).truncate(false).open(path)?;
         let mut has_told = false;

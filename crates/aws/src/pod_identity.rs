@@ -1,4 +1,4 @@
-//! Reading and changing one cluster's Pod Identity associations. Any write may be sent twice.
+//! Reads and changes one cluster's Pod Identity associations. Every write is safe to retry.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -42,12 +42,12 @@ impl PodIdentities {
         Self { client: Client::from_conf(config.build()), cluster: cluster.to_owned() }
     }
 
-    /// All of them. A list shows neither roles nor tags, so each takes a call of its own.
+    /// All the cluster's associations. EKS lists neither roles nor tags, so each association takes a further call.
     pub async fn all(&self) -> Result<BTreeMap<AccountName, StoredAssociation>, Error> {
         Ok(self.list(None).await?.into_iter().map(|it| (it.account.clone(), it)).collect())
     }
 
-    /// One account's.
+    /// The association of one service account, if it has one.
     pub async fn of(&self, account: &AccountName) -> Result<Option<StoredAssociation>, Error> {
         Ok(self.list(Some(account)).await?.into_iter().find(|it| it.account == *account))
     }
@@ -66,7 +66,7 @@ impl PodIdentities {
         Ok(reads.buffered(IN_FLIGHT).try_collect::<Vec<_>>().await?.into_iter().flatten().collect())
     }
 
-    /// None if it has gone.
+    /// Reads one association. Returns None if it no longer exists.
     pub async fn describe(&self, id: &str) -> Result<Option<StoredAssociation>, Error> {
         let action = format!("read the Pod Identity association {id}");
         let request = self.client.describe_pod_identity_association().cluster_name(&self.cluster).association_id(id);
@@ -91,7 +91,8 @@ impl PodIdentities {
         found.map(Some).ok_or_else(|| Error::call(action, "the reply holds no whole association"))
     }
 
-    /// If the account has one already, as after a lost reply, it gives that one, which may be anybody's.
+    /// Creates an association. If the service account has one already, as after a lost reply, that one is returned, and
+    /// the caller must check whose it is.
     pub async fn create(
         &self,
         account: &AccountName,
@@ -138,7 +139,7 @@ impl PodIdentities {
         ask(&format!("remove tags of the association of {}", stored.account), || request.clone().send()).await.map(drop)
     }
 
-    /// Deletes it, unless it has gone.
+    /// Deletes an association. It is no error if it is gone already.
     pub async fn delete(&self, stored: &StoredAssociation) -> Result<(), Error> {
         let request =
             self.client.delete_pod_identity_association().cluster_name(&self.cluster).association_id(&stored.id);
@@ -166,7 +167,8 @@ impl PodIdentities {
     }
 }
 
-/// EKS checks that the role exists and trusts it, and may not yet see what IAM was just told.
+/// Retries a write while EKS complains about the role. IAM is eventually consistent, so EKS may not yet see a role or a
+/// trust policy that was just written.
 async fn patiently(write: impl AsyncFn() -> Result<(), Error>) -> Result<(), Error> {
     let mut backoff = Backoff::new();
     loop {

@@ -7,12 +7,12 @@ use crate::error::{ClusterError, ConnectError};
 use crate::kubeconfig::{ClusterEntry, FileOrData, Kubeconfig, UserEntry};
 use crate::settings::{Settings, entries, pod_entries, why_no_server};
 
-/// Which cluster, as kubectl's flags say it.
+/// The values of kubectl's `--kubeconfig` and `--context`.
 #[derive(Debug, Clone, Default)]
 pub struct ClusterChoice {
     /// None for `$KUBECONFIG`, then `~/.kube/config`, then the pod's service account.
     pub kubeconfig: Option<PathBuf>,
-    /// None for the current one.
+    /// The context's name, or None for the kubeconfig's current context.
     pub context: Option<String>,
 }
 
@@ -90,7 +90,8 @@ impl Overrides {
         Ok(choice.settings(self)?)
     }
 
-    /// Each flag replaces one field, so a kubeconfig's client certificate or token file still counts before a token.
+    /// As in Helm, each flag replaces only its own field. A client certificate or a token file in the kubeconfig
+    /// therefore still outranks `--kube-token`.
     fn applied_to(&self, mut cluster: ClusterEntry, mut user: UserEntry) -> (ClusterEntry, UserEntry) {
         cluster.move_to(self.server.as_deref());
         cluster.tls_server_name = given(&self.tls_server_name).unwrap_or(cluster.tls_server_name);

@@ -24,12 +24,12 @@ const IMPERSONATE_USER: HeaderName = HeaderName::from_static("impersonate-user")
 /// What is encoded when a key of `as-user-extra` becomes part of a header's name.
 const ENCODED_IN_NAME: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_');
 
-/// The way to one server. `P` is the caller's own kind of connection pool.
+/// The credentials and connections for one server. `P` is the caller's own type of connection pool.
 pub struct Session<P>(Arc<Shared<P>>);
 
 struct Shared<P> {
     current: ArcSwap<Login<P>>,
-    /// Locked while it is asked, so that a plugin runs once however many requests wait for it.
+    /// It is locked during a renewal, so that a plugin runs once however many requests are waiting.
     source: Arc<Mutex<Source>>,
     connector: Connector,
     new_pool: Box<dyn Fn(Connector) -> P + Send + Sync>,

@@ -35,7 +35,8 @@ impl Settings {
         Self::for_server(None, None, note)
     }
 
-    /// A server uses what it was given, and never falls back on its user's kubeconfig or from a file to its pod.
+    /// The settings for `keelgate serve`. Unlike a command, it never falls back on `~/.kube/config`, nor from a bad
+    /// file to the pod's service account, since it would then silently act as someone else.
     pub(crate) fn for_server(
         path: Option<&Path>,
         server: Option<&str>,
@@ -56,9 +57,10 @@ impl Settings {
             return Err(ConnectError::Authority);
         }
         match Self::new(cluster, user)? {
-            // Nobody watches a server start, so a slip must not quietly turn its TLS off.
+            // Nobody watches a server start, so a forgotten `https://` must not silently turn TLS off.
             Self { lacks_scheme: true, .. } => Err(ConnectError::NoScheme),
-            // A pod's HTTPS_PROXY is there for AWS or an issuer, and seldom spares the cluster's own address.
+            // A pod's HTTPS_PROXY is usually meant for AWS or an issuer, and NO_PROXY seldom lists the API server's
+            // address.
             settings if is_pod => Ok(Self { proxies: Proxies::None, ..settings }),
             settings => Ok(settings),
         }
@@ -72,8 +74,8 @@ impl Settings {
         let lacks_scheme = !cluster.server.contains("://");
         let url = if lacks_scheme { format!("http://{}", cluster.server) } else { cluster.server.clone() };
         let server = Url::parse(&url).filter(|url| url.is_https() || url.scheme == "http");
-        // kubectl takes `HOST:PORT` for plain HTTP, and so drops all that the entries say about TLS and logging in.
-        // That is right for `kubectl proxy`. Where there is something to drop, it is a slip.
+        // kubectl takes `HOST:PORT` for plain HTTP, and then ignores the TLS settings and credentials. That suits
+        // `kubectl proxy`. If the entries do have such settings, the missing scheme is a mistake.
         let is_meant_for_tls = cluster.authority.is_set() || cluster.is_insecure || has_credentials(&user);
         if lacks_scheme && (is_meant_for_tls || server.as_ref().is_none_or(|url| !url.path.is_empty())) {
             return Err(ConnectError::NoScheme);

@@ -13,7 +13,8 @@ use serde_json::{Value, json};
 use crate::chart::{Answers, Granted, Needs};
 use crate::ownership::{MAX_IN_FLIGHT, path_of};
 
-/// A rules review needs a namespace. None can have this name, so only cluster-wide bindings count in it.
+/// A SelfSubjectRulesReview must name a namespace. No namespace can have this name, so the review shows only what
+/// ClusterRoleBindings grant.
 const NO_NAMESPACE: &str = "keelgate.cluster-wide";
 
 #[derive(Deserialize)]
@@ -59,7 +60,8 @@ pub(crate) async fn answers(cluster: &Cluster, needs: [&Needs; 2]) -> Result<Ans
     for role in roles {
         answers.roles.extend(rules_of(cluster, role).await?.map(|rules| (role.clone(), rules)));
     }
-    // Escalation prevention counts RBAC alone, so an access review, which any authorizer may pass, cannot tell.
+    // Kubernetes' escalation check counts only rights that come from RBAC. An access review could be allowed by any
+    // authorizer, so a rules review is used here.
     for namespace in namespaces {
         let spec = json!({"namespace": if namespace.is_empty() { NO_NAMESPACE } else { namespace }});
         let rules: Rules = review(cluster, "SelfSubjectRulesReview", spec).await?;

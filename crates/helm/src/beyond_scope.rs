@@ -13,22 +13,22 @@ use crate::invocation::Invocation;
 use crate::ownership::{self, Presence};
 use crate::survey::Survey;
 
-/// Where a run goes beyond a scope.
+/// The requests of the next run that a scope would refuse.
 #[derive(Debug, Default)]
 pub struct BeyondScope {
     /// What the user has to allow: all that is written outside the scope, and the Secrets that are read there.
     pub wanted: BTreeSet<Allowance>,
     /// The other reads of `lookup`, each with its one verb. They change nothing, so the scope can let them pass.
     pub lookups: BTreeSet<Allowance>,
-    /// What the scope can let pass unasked: the reads with which Helm validates, and the release's own Secrets if its
-    /// records are not Secrets. A scope would then not know its hooks for its own.
+    /// What can be allowed without asking the user: the reads with which Helm validates and, if the release's records
+    /// are not Secrets, its own Secrets. Without those records a scope cannot tell that a hook is the release's.
     pub own: BTreeSet<Allowance>,
     /// Whether `lookup` reads the Secrets of every namespace, which a scope cannot be told to allow.
     pub reads_all_secrets: bool,
 }
 
 impl Survey {
-    /// `known` are Kubernetes' own types, by which the scope reads its confinement.
+    /// Finds what the next run needs beyond `confinement`. `known` holds Kubernetes' built-in resource types.
     pub async fn beyond_scope(
         &self,
         invocation: &Invocation,
@@ -100,7 +100,8 @@ impl Survey {
     ) -> Result<bool, ClusterError> {
         let mut hooks = self.next_run.hook_secrets.clone();
         if right.name.is_empty() {
-            // Helm's own lists do without the others. A template would silently get a shorter list than with plain Helm.
+            // The scope filters other Secrets out of a list. Helm itself does not miss them, but a template's `lookup`
+            // would silently get less than with plain Helm.
             if !is_lookup {
                 return Ok(false);
             }

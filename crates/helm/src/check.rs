@@ -46,11 +46,12 @@ pub struct Checked {
     problems: Vec<String>,
 }
 
-/// It only reads, and asks for reviews.
+/// Finds what a release needs, and asks the cluster which of that the caller lacks. Nothing is changed.
 pub async fn check(invocation: &Invocation, cluster: &Cluster) -> Result<Checked, HelmError> {
     let survey = Survey::take(invocation, cluster).await?;
     let mut answers = ask::answers(cluster, [&survey.needs, &survey.next_run.needs]).await?;
-    // A guard may refuse a real request for what it would return, which a review cannot know.
+    // A scope or a gateway may refuse a real read because of the object that it would return, which a review cannot
+    // foresee.
     answers.allowed.retain(|right| !survey.refused_lookups.contains(right));
     let mut problems: Vec<String> = survey.history.recovery_advice(invocation).into_iter().collect();
     problems.extend(survey.history_refusal.iter().map(|refusal| {
@@ -60,11 +61,12 @@ pub async fn check(invocation: &Invocation, cluster: &Cluster) -> Result<Checked
 }
 
 impl Checked {
-    /// On the release's whole life, with either version of Helm.
+    /// The report for the release's whole life, with either version of Helm.
     pub fn report(&self) -> Report {
         let Survey { needs, obstacles, next_run, .. } = &self.survey;
         let mut missing = needs.missing(&self.answers);
-        // The next run is asked about by name where the whole life is not, and a Deny may hold for that name alone.
+        // The next run's needs name objects where those of the whole life do not, and a Deny may apply to just that
+        // name.
         let mut by_name = next_run.needs.missing(&self.answers);
         by_name.retain(|one| !missing.iter().any(|listed| listed.right.covers(&one.right)));
         missing.extend(by_name);
@@ -73,7 +75,7 @@ impl Checked {
         Report { is_partial: self.survey.is_upgrade_unseen || may_need_more, ..report }
     }
 
-    /// On the next `helm upgrade --install` alone, with the user's own Helm and flags.
+    /// The report for the next `helm upgrade --install` alone, with the user's own Helm and flags.
     pub fn report_on_next_run(&self) -> Report {
         let Survey { needs, next_run, .. } = &self.survey;
         // A kind that the chart defines too late for this run is among the obstacles, with better advice.

@@ -94,8 +94,8 @@ impl History {
         Ok((manifests, values.into()))
     }
 
-    /// Helm will not even do a dry run on a stuck release, so it is shown the records as they will be once the release
-    /// has been freed. None if it is not stuck.
+    /// Helm refuses even a dry run on a stuck release. This returns the records as they will be once it has been rolled
+    /// back or uninstalled, or None if it is not stuck.
     pub(crate) fn without_what_is_stuck(&self, invocation: &Invocation) -> Result<Option<Vec<Value>>, HelmError> {
         let deployed = self.current().filter(|record| record.status == "deployed").into_iter();
         self.recovery_advice(invocation)

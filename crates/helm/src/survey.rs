@@ -53,7 +53,8 @@ pub(crate) struct NextRun {
 }
 
 impl Survey {
-    /// Only Kubernetes' own types and the chart's are known, and the release is taken to be new.
+    /// Surveys a release without a cluster. Only the built-in types and the chart's own are known, and the release is
+    /// taken to be new.
     pub async fn offline(invocation: &Invocation) -> Result<Self, HelmError> {
         let (helm, known) = (invocation.helm_version().await?, Resources::new(Vec::new()).map_err(HelmError::BuiltIn)?);
         let renderer =
@@ -85,7 +86,7 @@ impl Survey {
         Ok((Self::offline(invocation).await?, vec![remark]))
     }
 
-    /// It only reads from the cluster.
+    /// Surveys a release on a cluster, from which it only reads.
     pub async fn take(invocation: &Invocation, cluster: &Cluster) -> Result<Self, HelmError> {
         let discovery = async { Ok(tokio::try_join!(cluster.api_versions(), cluster.resources())?) };
         let ((api_versions, served), helm) = tokio::try_join!(discovery, invocation.helm_version())?;

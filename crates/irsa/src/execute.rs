@@ -16,7 +16,7 @@ use serde_json::{Value, json};
 
 use crate::observe::{Clients, accounts_path, pods};
 
-/// Members in progress. IAM throttles writes sooner than reads.
+/// How many tenants or workloads are written at a time. IAM throttles writes sooner than reads.
 const WRITERS: usize = 4;
 const MAX_SILENCE: Duration = Duration::from_secs(10);
 const CONFLICT_ATTEMPTS: u32 = 5;
@@ -123,7 +123,8 @@ impl Executor<'_> {
         let progress = &Progress { notify, done: Cell::new(0), total: plan.changes() };
         progress.run(plan.creates_provider.then(|| self.create_provider(progress)).into_iter()).await?;
         if plan.removes {
-            // This takes nothing from any pod, and must come before the marks go by which such a role is found.
+            // An adopted role is found through the annotations on its service accounts, so it must be released before
+            // those are removed. Releasing takes no access from any pod.
             progress.run(plan.leftovers.adopted.iter().map(|role| self.release_role(&role.name, progress))).await?;
         }
         progress.run(plan.members.iter().map(|member| self.member(member, progress))).await?;
@@ -175,7 +176,7 @@ impl Executor<'_> {
                 return Err(StepError::ChangedMeanwhile(format!("the role {name}")));
             }
         }
-        // It is there already if a reply was lost, or if IAM did not yet show what an earlier run had made.
+        // A new role may exist already, if a reply was lost or IAM did not yet list what an earlier run had created.
         if let Some(found) = self.clients.iam.write_role(name, &change.writes).await? {
             self.check(&found)?;
             let rest = self.desired.drift(role, Some(&found), &self.observed.managed);
@@ -203,7 +204,8 @@ impl Executor<'_> {
         Ok(())
     }
 
-    /// The way to the role goes before the trust does, so that no pod is started with a way that leads nowhere.
+    /// Finishes a move between IRSA and Pod Identity. The old annotation or association is removed before the role's
+    /// trust in it, so that no pod starts with a mechanism that the role no longer accepts.
     async fn end_move(&self, ending: &Move<'_>, cuts_over: bool, progress: &Progress<'_>) -> Result<(), StepError> {
         let (role, account) = (ending.desired, ending.desired.account_name());
         let check_pods = async || {
@@ -269,7 +271,7 @@ impl Executor<'_> {
         Ok(())
     }
 
-    /// It is an error if it is there, but no longer as the plan saw it.
+    /// Whether an association still exists. It is an error if it has changed since the plan was made.
     async fn is_still_there(&self, stored: &StoredAssociation) -> Result<bool, StepError> {
         match self.eks(&stored.account)?.describe(&stored.id).await? {
             Some(now) if now != *stored => Err(changed_meanwhile(&stored.account)),
@@ -291,7 +293,7 @@ impl Executor<'_> {
         Ok(())
     }
 
-    /// Gives what was done.
+    /// Writes a service account, retrying on conflicts, and returns a verb that says what was done.
     async fn change_account(&self, change: &AccountChange) -> Result<&'static str, StepError> {
         let name = &change.name;
         let mut attempt = 1;

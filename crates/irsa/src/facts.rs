@@ -1,4 +1,4 @@
-//! Reads the facts of a diagnosis. A refusal leaves one unknown, and any other failure is an error.
+//! Reads what `irsa doctor` needs. If a read is forbidden, that fact is left unknown. Any other failure is an error.
 
 use std::sync::Arc;
 
@@ -54,7 +54,7 @@ pub async fn pod_identity(
     is_intended: bool,
 ) -> Result<PodIdentity, ObserveError> {
     let association = match eks.of(account).await {
-        // As with credentials for the role's account, where that is not the cluster's.
+        // EKS does not find the cluster if the credentials are for the role's account, and the cluster is in another.
         Err(error) if error.code() == Some("ResourceNotFoundException") => Found::Unread(error.to_string()),
         result => found(result)?,
     };

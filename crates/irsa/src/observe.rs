@@ -29,19 +29,19 @@ pub enum ObserveError {
     Aws(#[from] keelgate_aws::Error),
 }
 
-/// Where a set's parts are.
+/// The clients through which a TenantSet's parts are read and written.
 #[derive(Clone, Copy)]
 pub struct Clients<'a> {
-    /// Its roles.
+    /// IAM, for the roles.
     pub iam: &'a Iam,
-    /// Its associations. None if the cluster's name in EKS is not known.
+    /// EKS, for the associations. None if the cluster's name in EKS is not known.
     pub eks: Option<&'a PodIdentities>,
-    /// Its service accounts.
+    /// The cluster, for the service accounts.
     pub cluster: &'a Cluster,
 }
 
-/// It also [settles](Desired::settle) `desired`. `caller` is the ARN that IAM is asked as. `progress` gets how many
-/// roles have been read, and of how many.
+/// Reads the current state, and [settles](Desired::settle) `desired` with the roles that it finds. `caller` is the ARN
+/// of the credentials. `progress` is told how many roles have been read, and of how many.
 pub async fn observe(
     desired: &mut Desired,
     goal: Goal,
@@ -50,7 +50,7 @@ pub async fn observe(
     progress: &dyn Fn(usize, usize),
 ) -> Result<Observed, ObserveError> {
     let mut observed = Observed::default();
-    // First, since it is quick, and may ask for a login.
+    // The cluster is read first, since that is quick and may prompt for a login.
     read_cluster(desired, cluster, &mut observed).await?;
     if !desired.cluster.is_account_of(caller) {
         observed.stranger = Some(caller.to_owned());

@@ -112,7 +112,8 @@ impl InputArguments {
         self.files.is_empty().then(|| self.cluster.choice())
     }
 
-    /// An answer from the defaults alone is easily taken for the cluster's.
+    /// Warns if no inputs are named, since an answer from Kubernetes' defaults alone is easily mistaken for the
+    /// cluster's.
     pub(crate) fn warn_if_empty(&self) {
         if self.is_empty() {
             output::warning("no inputs are named, so only Kubernetes' defaults count: use -f or --live");
@@ -306,7 +307,8 @@ fn leave_out(tree: &mut Tree, files: &BTreeSet<PathBuf>) {
     tree.inputs.retain(|it| it.origin == Origin::Deployed || it.lines.is_some() || !files.contains(&real(&it.name)));
 }
 
-/// It lives until the process ends, which saves freeing a large one piece by piece.
+/// Leaks a value, so that it can be borrowed for the rest of the process and a large one is never dropped piece by
+/// piece.
 pub(crate) fn kept<T>(value: T) -> &'static T {
     Box::leak(Box::new(value))
 }

@@ -117,7 +117,7 @@ pub(crate) fn shell_word(path: &Path) -> String {
     printable(&shlex::try_quote(&text).unwrap_or_default()).into_owned()
 }
 
-/// At most a screen of them. If there are many, one stands for all that have its fix.
+/// Prints at most a screenful of warnings. If there are many, those that share a fix are folded into one.
 pub(crate) fn warnings(problems: &[Problem]) {
     const MAX_SHOWN: usize = 6;
     let groups = match problems.len() {

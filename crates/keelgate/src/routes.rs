@@ -13,7 +13,7 @@ use serde::Serialize;
 use crate::grants::NameJson;
 use crate::output::{self, Place, counted};
 
-/// This many routes with one cause are each shown. More of them make one entry.
+/// Up to this many routes with the same cause are shown one by one. More are folded into one entry.
 const MAX_UNFOLDED: usize = 3;
 
 /// Such as `Group oncall, with group developers`.

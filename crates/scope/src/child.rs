@@ -27,7 +27,7 @@ impl Plan {
         self.run_made(|_, _| Ok(command), notify)
     }
 
-    /// The same for the user's shell.
+    /// Runs the user's shell in a new scope, and gives its exit code.
     pub fn run_shell(self, notify: &dyn Fn(Notice)) -> Result<u8, ScopeError> {
         self.run_made(|place, variables| shell::command(place, variables, notify), notify)
     }
@@ -111,7 +111,8 @@ fn supervise(
         }
     };
     closed?;
-    // Away from a terminal, the caller is a program that reads the exit code.
+    // A shell stops a script on Ctrl-C only if the child died of SIGINT, so we do the same as the command. Without a
+    // terminal, the exit code is enough.
     if is_interrupted && is_in_foreground() {
         drop(janitor);
         system::end_as_interrupted();
@@ -154,7 +155,8 @@ async fn until(
             Ok(status) = child.wait() => return Ok(status),
             end = &mut end => return Err(end),
             signal = signals.next() => {
-                // The terminal has sent its own two to the command already, and Helm takes a second one as an abort.
+                // The terminal has sent SIGINT or SIGQUIT to the command already, and Helm takes a second one as an
+                // order to abort.
                 if target.leads_group || !matches!(signal, Signal::INT | Signal::QUIT) || !is_in_foreground() {
                     target.send(signal);
                 }

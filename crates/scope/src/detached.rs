@@ -16,7 +16,8 @@ use crate::plan::Plan;
 use crate::system::Signals;
 use crate::{ci, system};
 
-/// Tells a second copy of `start-ci` that it is the scope, and where.
+/// `start-ci` runs itself again in the background. This variable tells the copy that it is to serve, and from which
+/// folder.
 const KEEPER_VARIABLE: &str = "KEELGATE_SCOPE_KEEPER";
 const DESCRIPTION: &str = "scope.json";
 const STOP_TIMEOUT: Duration = Duration::from_secs(10);
@@ -110,7 +111,7 @@ pub fn start(
     Ok(Launch::Started(Started { variables, token, place: folder.hand_over() }))
 }
 
-/// The scope's whole life. `starter` is its standard output, on which [`start`] waits for the token.
+/// Serves a detached scope until it ends. `starter` is its standard output, on which [`start`] waits for the token.
 pub fn keep(plan: Plan, place: Place, starter: &mut impl Write, notify: &dyn Fn(Notice)) -> Result<(), ScopeError> {
     system::leave_session();
     let runtime = system::runtime().map_err(ScopeError::System)?;

@@ -62,13 +62,14 @@ pub fn without_credentials() -> Variables {
     [("KUBECONFIG".to_owned(), NO_KUBECONFIG.to_owned())].into_iter().chain(cleared).collect()
 }
 
-/// Clears the way back of an earlier scope, if there is one, so that `stop` brings back no credentials.
+/// Clears what an earlier scope saved with [`save_replaced`], so that `stop` restores no credentials.
 pub fn forget_replaced() -> Variables {
     std::env::var_os(REPLACED_VARIABLE).map(|_| (REPLACED_VARIABLE.to_owned(), String::new())).into_iter().collect()
 }
 
-/// A variable that holds what these replace, so that `stop` can put it back even after the time limit.
-/// Not if that includes a token: it is not written down, and the rest without it would be another identity.
+/// Saves the current values of `variables` in one more variable, so that `stop` can restore them even after the time
+/// limit. Nothing is saved if `HELM_KUBETOKEN` is set: a token must not be written down, and the rest without it would
+/// be another identity.
 pub fn save_replaced(variables: &Variables) -> Variables {
     let current = |name: &str| (name.to_owned(), std::env::var(name).unwrap_or_default());
     let names = variables.iter().map(|(name, _)| name.as_str()).chain([REPLACED_VARIABLE]);

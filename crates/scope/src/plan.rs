@@ -49,7 +49,8 @@ impl Plan {
         &self.settings.confinement.namespace
     }
 
-    /// A Helm that loses its cluster half-way leaves a release that it will not upgrade again.
+    /// Refuses a time limit that is shorter than Helm's timeout. If Helm loses its cluster half-way, the release is
+    /// left stuck.
     pub fn outlasts(&self, timeout: Duration) -> Result<(), ScopeError> {
         if self.ttl >= timeout {
             return Ok(());
@@ -87,7 +88,8 @@ impl Plan {
 }
 
 impl Running {
-    /// Waits until it is stopped, or has only `margin` left. By the wall clock, which goes on while a machine sleeps.
+    /// Waits until the scope is stopped, or has only `margin` left. It uses the wall clock, which keeps running while a
+    /// machine sleeps.
     pub(crate) async fn end(&self, margin: Duration) -> End {
         loop {
             if !self.folder.place.kubeconfig().exists() {

@@ -1,4 +1,4 @@
-//! A command with all that it has started.
+//! Tracks a command and every process that it has started, so that all of them can be stopped.
 
 use crate::system::{self, Process, Processes, Signal};
 
@@ -36,7 +36,7 @@ impl ProcessTree {
         self.members.is_some()
     }
 
-    /// Whether any may be left.
+    /// Updates the members, and returns whether any may still be running.
     pub(crate) fn is_alive(&mut self) -> bool {
         let Some((known, all)) = &mut self.members else { return true };
         let Some(living) = all.living() else { return true };

@@ -62,7 +62,7 @@ pub struct AwsSource {
 /// What AWS said.
 #[derive(Default)]
 pub struct AwsReplies {
-    /// For the snapshot. If something is missing, the last one says what.
+    /// The replies to store in the snapshot. If any part could not be read, the last reply lists those parts.
     pub replies: Vec<Value>,
     /// A sentence for each part that is missing.
     pub unread: Vec<String>,

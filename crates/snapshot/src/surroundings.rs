@@ -1,4 +1,5 @@
-//! Reads what bears on a single request, by the calls and the readers that a whole snapshot goes through.
+//! Reads the resource and organization policies that bear on one request of `irsa doctor`. It uses the same calls and
+//! parsers as a snapshot, so the two agree.
 
 use futures_util::future::try_join;
 use keelgate_analysis::estate::EstateInputs;

@@ -21,7 +21,7 @@ const SILENCE: Duration = Duration::from_secs(2);
 const PATIENCE: Duration = Duration::from_mins(6);
 const PAUSE: Duration = Duration::from_millis(20);
 
-/// All that decides where a token may go, and what it says.
+/// Identifies a login. Everything that affects a token's claims, or where it may be sent, is part of it.
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Key {
     /// None where kubectl does not tell a plugin the server.
@@ -61,7 +61,7 @@ pub(crate) struct Entry {
     path: PathBuf,
 }
 
-/// The right to change an entry. It is held until it is dropped, or the process ends.
+/// An entry whose lock is held, which is the only way to change it. The lock ends with this value or with the process.
 pub(crate) struct LockedEntry<'a> {
     entry: &'a Entry,
     _lock: File,
@@ -90,8 +90,8 @@ impl Entry {
         read(&self.path).filter(|stored| stored.login == self.key).map(|stored| stored.tokens)
     }
 
-    /// The other servers that are logged in to with this client's ID. The issuer does not count, since one that a server
-    /// has made up can send the browser to the real one, and so get a code that is meant for that.
+    /// The other servers to which the user is logged in with the same client ID. Issuers are not compared, since a
+    /// malicious server could name its own issuer, redirect the browser to the real one, and so get a code for it.
     pub(crate) fn peers(&self) -> Vec<String> {
         let files = self.folder.read_dir().into_iter().flatten().flatten();
         let keys = files.filter_map(|file| read(&file.path())).map(|stored| stored.login);
@@ -101,7 +101,8 @@ impl Entry {
         names.collect::<BTreeSet<_>>().into_iter().collect()
     }
 
-    /// The client that it is for, with as much of `current` as may go to that issuer.
+    /// The client of this entry. The secret of `current` is passed on only if the issuer and the client ID are the
+    /// same.
     pub(crate) fn client(&self, current: &Client) -> Client {
         let (issuer, id) = (self.key.issuer.clone(), self.key.client_id.clone());
         let secret = current.secret.clone().filter(|_| issuer == current.issuer && id == current.id);
@@ -122,7 +123,8 @@ impl Entry {
         entries.filter(|entry| entry.path != self.path && is_same(&entry.key)).collect()
     }
 
-    /// A run never goes on without its turn: a refresh token that is spent twice can end the whole session.
+    /// Waits for the entry's lock. A run never goes on without it, since many issuers end the whole session if a
+    /// refresh token is used twice.
     pub(crate) async fn lock(&self, tell: &dyn Fn(Notice)) -> Result<LockedEntry<'_>, SsoError> {
         let (path, start, mut has_told) = (self.path.with_extension("lock"), Instant::now(), false);
         let lock = File::options().write(true).create(true).truncate(false).open(path).map_err(|it| self.failed(it))?;

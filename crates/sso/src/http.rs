@@ -76,7 +76,7 @@ pub(crate) fn text<'a>(reply: &'a Value, name: &str) -> Option<&'a str> {
     reply.get(name)?.as_str().filter(|text| !text.is_empty())
 }
 
-/// Also keeps a URL that is handed to a browser from naming a file or a flag.
+/// Accepts only a plain `https://` URL. This also keeps a URL that is handed to a browser from naming a file or a flag.
 pub(crate) fn https<'a>(what: &'static str, url: &'a str) -> Result<&'a str, SsoError> {
     let is_plain_text = url.chars().all(|it| it.is_ascii_graphic());
     if url.starts_with("https://") && is_plain_text { Ok(url) } else { Err(SsoError::NotHttps(what)) }

@@ -27,7 +27,7 @@ impl IdToken {
     }
 }
 
-/// What the person should hear of.
+/// Something to tell the user during a login.
 #[derive(Clone, Copy)]
 pub enum Notice<'a> {
     /// Where to log in.
@@ -47,7 +47,7 @@ pub enum Notice<'a> {
     NoRefreshToken,
 }
 
-/// What logging out came to. In every case the tokens are forgotten.
+/// The result of logging out. In every case the tokens are deleted from the cache.
 pub enum Logout {
     /// There were none.
     NotLoggedIn,
@@ -89,7 +89,7 @@ impl Login {
 
     /// Logs in anew, whatever is cached.
     pub async fn start(&self, tell: &dyn Fn(Notice)) -> Result<IdToken, SsoError> {
-        // The turn is taken last, so that other runs go on with the old login while the person is busy.
+        // The lock is taken last, so that other runs can keep using the old login while the user is in the browser.
         let (token, tokens) = self.ask(tell).await?;
         self.entry.lock(tell).await?.write(&tokens)?;
         Ok(token)
@@ -101,7 +101,8 @@ impl Login {
         let lock = self.entry.lock(tell).await?;
         let tokens = self.entry.read();
         let unexpired = || tokens.as_ref().and_then(id_token).filter(|token| token.expires > SystemTime::now());
-        // What another run has just got is as good as it gets, however short its life.
+        // A token that another run fetched while we waited is used even if it expires soon, since a new one would be no
+        // better.
         let is_good = |token: &IdToken| token.renew_at() > SystemTime::now() || Some(&token.text) != seen.as_ref();
         if let Some(token) = unexpired().filter(is_good) {
             return Ok(token);
@@ -190,7 +191,7 @@ impl Login {
     }
 }
 
-/// False if the issuer has no way to.
+/// Revokes a refresh token. Returns false if the issuer has no revocation endpoint.
 async fn revoke(client: &Client, token: &str) -> Result<bool, SsoError> {
     let provider = Provider::discover(client).await?;
     if provider.has("revocation_endpoint") {

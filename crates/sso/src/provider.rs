@@ -65,7 +65,7 @@ impl<'a> Provider<'a> {
         let request = || request().map(|it| it.header(CONTENT_TYPE, "application/x-www-form-urlencoded"));
         let mut pairs = [pairs, &[("client_id", id)]].concat();
         if let Some(secret) = secret {
-            // A client is registered for a header or for the form, and only trying tells which.
+            // A client is registered to send its secret either in a header or in the form, and only trying tells which.
             if !self.has(METHODS) || self.lists(METHODS, "client_secret_basic") {
                 let login = [id, secret].map(|it| form_urlencoded::byte_serialize(it.as_bytes()).collect::<String>());
                 let header = format!("Basic {}", BASE64_STANDARD.encode(login.join(":")));

@@ -22,7 +22,7 @@ pub fn server_name(url: &str) -> Result<String, SsoError> {
     name().ok_or(SsoError::NotHttps("the server"))
 }
 
-/// A gateway's `login`.
+/// Where to log in, as a gateway publishes it from `gateway.login` in its Config.
 #[derive(Deserialize)]
 pub struct Advertised {
     /// The issuer's URL.
@@ -36,7 +36,7 @@ pub struct Advertised {
 }
 
 impl Advertised {
-    /// None from a server that does not tell. No credentials are sent.
+    /// Asks a server, without credentials. Returns None if it publishes nothing, as an API server does not.
     pub async fn by(server: &Settings) -> Result<Option<Self>, ClusterError> {
         match Cluster::new(server.with_token("")?)?.get("/.well-known/keelgate-login", "application/json").await {
             Err(ClusterError::Anonymous(_) | ClusterError::Malformed(..)) => Ok(None),

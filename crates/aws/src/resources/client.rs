@@ -23,7 +23,7 @@ const MAX_REPLY_BYTES: usize = 16 << 20;
 
 pub(super) struct Client<'s> {
     pub(super) session: &'s Session,
-    /// That of the session's partition, such as `amazonaws.com`.
+    /// The domain of the session's partition, such as `amazonaws.com`.
     domain: String,
 }
 
@@ -69,7 +69,8 @@ impl<'s> Client<'s> {
         Ok(format!("{name}{}.{}.{}", if is_plain { "" } else { "-fips" }, checked(region.into())?, self.domain))
     }
 
-    /// The text of a successful reply. Throttling and outages are outlasted as in IAM's calls.
+    /// Signs and sends a request, and returns the body of a successful reply. Throttling and outages are retried as for
+    /// IAM.
     pub(super) async fn send(
         &self,
         action: &str,

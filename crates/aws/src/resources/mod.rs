@@ -18,7 +18,7 @@ use serde_json::{Map, Value};
 
 use crate::{Error, Session};
 
-/// For each service.
+/// How many calls are made to one service at a time.
 const IN_FLIGHT: usize = 8;
 
 /// What was read, and what could not be. These calls only add to IAM's, so no failure of theirs ends a command.
@@ -79,7 +79,7 @@ impl Session {
 }
 
 impl Collected {
-    /// The result, unless it is a failure, which is noted.
+    /// Returns a call's result, or records its failure under `part`.
     fn note<T>(&mut self, part: &'static str, result: Result<T, Error>) -> Option<T> {
         result.map_err(|error| _ = self.withheld.entry(part).or_insert(error)).ok()
     }
@@ -94,7 +94,8 @@ impl Collected {
         other.withheld.into_iter().for_each(|(part, error)| _ = self.withheld.entry(part).or_insert(error));
     }
 
-    /// Reads some of the items at a time. It stops once a service cannot be reached, since each would take as long to fail.
+    /// Reads the items concurrently. It gives up after repeated connection failures, since each further item would wait
+    /// for the same timeout.
     async fn add_each<'i, T>(&mut self, items: &'i [T], read: impl AsyncFn(&'i T) -> Self) {
         let mut parts = stream::iter(items).map(|item| read(item)).buffered(IN_FLIGHT);
         let mut outages = 0;

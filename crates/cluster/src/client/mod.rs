@@ -20,7 +20,7 @@ use crate::error::ClusterError;
 use crate::settings::Settings;
 
 const PAGE_SIZE: u32 = 500;
-/// A watch is started anew after this long, which also finds out a dead connection.
+/// A watch is restarted after this many seconds, so that a dead connection does not go unnoticed.
 const WATCH_SECONDS: u64 = 45;
 const MAX_RESTARTS: u32 = 4;
 /// How a call is repeated when the server is overloaded or fails: three times, after one, two and three seconds.
@@ -77,7 +77,8 @@ impl Cluster {
         Ok(version.get("gitVersion").and_then(Value::as_str).unwrap_or_default().to_owned())
     }
 
-    /// Every object of a list that `keep` turns into something, a page at a time. `progress` gets the count so far.
+    /// Lists a collection page by page, and returns what `keep` makes of each object. `progress` is given the count so
+    /// far.
     pub async fn list<T>(
         &self,
         path: &str,
@@ -136,7 +137,8 @@ impl Cluster {
         self.transport.decode(&call, &self.transport.send(&call, Extent::Whole).await?)
     }
 
-    /// Creates an object. If the call has to be repeated, the conflict may be with itself.
+    /// Creates an object. The call is retried after a server error, so a conflict may mean that the first attempt
+    /// succeeded.
     pub async fn create(&self, collection: &str, object: &Value) -> Result<Value, ClusterError> {
         self.ask(Method::POST, collection, JSON, object.to_string().as_bytes()).await
     }

@@ -9,7 +9,8 @@ use super::Cluster;
 use crate::error::{ClusterError, ConnectError};
 use crate::settings::Settings;
 
-/// A kubeconfig may come to name another server while the old one still answers.
+/// The kubeconfig is read again this often, since it may be changed to name a new server while the old one still
+/// answers.
 const LIFETIME: Duration = Duration::from_secs(60);
 
 /// A [`Cluster`] that remembers where its settings came from, so that it can read them again.

@@ -17,7 +17,7 @@ use crate::session::{Login, Session};
 use crate::settings::Settings;
 
 const MAX_BODY_BYTES: usize = 1 << 30;
-/// It starts once there are credentials, because a person may take longer than this to log in.
+/// The clock starts only once there are credentials, since an exec plugin may wait longer than this for a person.
 const REQUEST_TIMEOUT: Duration = Duration::from_secs(60);
 const MERGE_PATCH: &str = "application/merge-patch+json";
 
@@ -119,7 +119,7 @@ impl Transport {
         }))
     }
 
-    /// Puts the likely cause in the kubeconfig before a failure that would not lead the user to it.
+    /// Wraps a failure in a hint if its likely cause is in the kubeconfig, such as a server without `https://`.
     fn explained(&self, error: ClusterError) -> ClusterError {
         // A Go server that expects TLS answers plain HTTP with 400.
         let is_wrong_protocol = matches!(

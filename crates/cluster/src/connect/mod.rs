@@ -78,8 +78,8 @@ impl Connector {
         };
         let name = Some(cluster.tls_server_name.trim_matches(['[', ']'])).filter(|name| !name.is_empty());
         let server_name = match name.map(|name| ServerName::try_from(name.to_owned())).transpose() {
-            // Go takes any text, and minds it only when it verifies the server. rustls cannot send it, so the host's
-            // own name is sent.
+            // client-go accepts an invalid `tls-server-name` as long as the server is not verified. rustls cannot send
+            // such a name, so the URL's host is sent instead.
             Err(_) if cluster.is_insecure || !settings.server.is_https() => None,
             parsed => parsed?,
         };
@@ -102,7 +102,8 @@ impl Connector {
         let Some(certificate) = certificate else { return self.clone() };
         let mut tls = ClientConfig::clone(&self.tls);
         tls.client_auth_cert_resolver = Arc::new(SingleCertAndKey::from(Arc::clone(certificate)));
-        // A server takes a resumed session to have the certificate that it began with, so none may be shared.
+        // A resumed TLS session keeps the client certificate that it began with, so sessions must not be shared between
+        // certificates.
         tls.resumption = Resumption::default();
         Self { tls: tls.into(), ..self.clone() }
     }

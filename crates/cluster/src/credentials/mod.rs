@@ -53,7 +53,8 @@ pub(crate) enum Source {
     Fields(Box<Fields>),
 }
 
-/// Those of a user's fields that stand for something which can change.
+/// The credentials of a kubeconfig's user that can change while we run: files that are replaced, and an auth-provider's
+/// tokens.
 pub(crate) struct Fields {
     token_file: Option<PathBuf>,
     provider: Option<Oidc>,
@@ -62,7 +63,7 @@ pub(crate) struct Fields {
 }
 
 impl Source {
-    /// Also gives the first credential. `authority` is the cluster's, in PEM, which a plugin may ask to be told.
+    /// Returns the source with its first credential. `authority` is the cluster's CA in PEM, for `provideClusterInfo`.
     pub(crate) fn open(settings: &Settings, authority: &[u8]) -> Result<(Self, Credential), ConnectError> {
         let (user, url_login) = (&settings.user, settings.server.basic_login());
         let plugin = user.exec.as_ref().map(|exec| Plugin::new(exec, &settings.cluster, authority)).transpose()?;

@@ -94,7 +94,8 @@ impl Oidc {
         Ok(Some((token.to_owned(), SystemTime::UNIX_EPOCH + Duration::from_secs_f64(seconds).saturating_sub(MARGIN))))
     }
 
-    /// Takes what the file holds now, unless that has become a login to something else.
+    /// Rereads the kubeconfig, in case kubectl has refreshed the tokens. They are ignored if the issuer or client has
+    /// changed.
     fn take_saved_tokens(&mut self) {
         let (file, user) = &self.provider.origin;
         // A pipe has been read to its end already, and opening it again could wait for ever.

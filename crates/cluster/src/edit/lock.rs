@@ -32,7 +32,8 @@ pub enum LockError {
     Signals(#[source] io::Error),
 }
 
-/// The lock's file, for as long as it is this process's. Whoever holds the mutex keeps a signal waiting.
+/// The path of the lock file while this process owns it. The signal handler locks the mutex too, so it waits for a
+/// write that is in progress.
 #[derive(Default)]
 struct Held(Mutex<Option<PathBuf>>);
 
@@ -110,7 +111,8 @@ impl Held {
 
 fn release_on_signal(held: Arc<Held>) -> io::Result<()> {
     system::before_fatal_signal(move |die| {
-        // Kept to the end, so that the main thread neither takes the lock nor writes without it.
+        // The mutex stays locked until the process dies, so that the main thread can neither lock the file again nor
+        // write.
         let _released = held.release();
         die();
     })

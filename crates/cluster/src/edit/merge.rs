@@ -64,7 +64,7 @@ impl Entries {
         if is_json(text) {
             return Ok(format!("{:#}\n", Value::from(config)));
         }
-        // An edit is believed only if it reads back as what was meant.
+        // The in-place edit is used only if it parses to the intended result. Otherwise the whole file is written anew.
         Ok(edited.filter(|text| parse(file, text).is_ok_and(|read| read == config)).unwrap_or_else(|| {
             notify(Notice::LaidOutAnew(file));
             yaml::to_yaml(&config.into())
@@ -75,7 +75,7 @@ impl Entries {
         item.get("name").and_then(Value::as_str) == Some(&self.name)
     }
 
-    /// What an earlier entry has besides, such as a namespace or a proxy, stays.
+    /// The entry as it is to be written. Other fields of an existing entry, such as a namespace or a proxy, are kept.
     fn updated(
         &self,
         file: &str,
@@ -139,8 +139,8 @@ impl Entries {
         old == new
     }
 
-    /// Refuses to pair another context's cluster or user with a stranger. Gives the contexts of the same server whose
-    /// login changes.
+    /// Refuses a change by which another context would send credentials to a different server. Returns the other
+    /// contexts of the same server whose login changes.
     fn check_other_contexts<'a>(&self, file: &str, configs: &'a [Config]) -> Result<Vec<&'a str>, EditError> {
         let all = |key| configs.iter().flat_map(move |config| list(config, key));
         let named = |key, name| all(key).find(|item| text(item, "/name") == name);
@@ -167,7 +167,8 @@ impl Entries {
         Ok(changed)
     }
 
-    /// Of the files that kubectl reads, the first that has this name already, since it would hide a later one.
+    /// The file to merge into. If a file in `KUBECONFIG` has entries of this name already, it is that one, since they
+    /// would hide new entries in a later file.
     pub fn default_file(&self) -> Result<PathBuf, EditError> {
         let listed = listed_files();
         for path in &listed {

@@ -38,7 +38,8 @@ pub(crate) struct ClusterEntry {
 }
 
 impl ClusterEntry {
-    /// Takes another server, if one is given. The old `tls-server-name` was that of the old server's certificate.
+    /// Switches to another server, if one is given. `tls-server-name` is dropped, since it was for the old server's
+    /// certificate.
     pub(crate) fn move_to(&mut self, server: Option<&str>) {
         if let Some(server) = server.filter(|server| !server.is_empty()) {
             (self.server, self.tls_server_name) = (server.to_owned(), String::new());

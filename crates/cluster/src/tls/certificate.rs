@@ -14,7 +14,8 @@ use super::names;
 
 /// The extensions that Go reads, by the last number of their identifier `2.5.29.N`. A damaged one spoils a certificate.
 const READ_BY_GO: [u8; 12] = [14, 15, 17, 19, 30, 31, 32, 33, 35, 36, 37, 54];
-/// Far more than any real identifier has. Writing a long one out for an error would take time that a stranger chooses.
+/// Far longer than any real OID. Formatting one for an error takes time that grows with its length, which the peer
+/// chooses.
 const MAX_IDENTIFIER_BYTES: usize = 128;
 const SEQUENCE: u8 = 0x30;
 const BIT_STRING: u8 = 0x03;
@@ -168,7 +169,8 @@ impl<'a> Certificate<'a> {
         }
     }
 
-    /// Whether it may sign certificates. An old version cannot say so, and therefore may only if it is a trusted root.
+    /// Whether it may sign certificates. X.509 versions 1 and 2 cannot say so, and such a certificate may sign only as
+    /// a trusted root.
     pub(super) fn may_sign(&self, is_root: bool) -> bool {
         let forbids_signing = |extension: &ParsedExtension| matches!(extension, ParsedExtension::KeyUsage(usage) if usage.flags != 0 && !usage.key_cert_sign());
         let is_authority = self.constraints().map_or(is_root && self.parsed.version() != X509Version::V3, |it| it.ca);

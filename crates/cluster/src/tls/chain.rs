@@ -136,7 +136,8 @@ impl<'c> Search<'c> {
             };
             match result {
                 Ok(end) => return Ok(end),
-                // The reason that came from the real issuer says more than that a namesake did not sign.
+                // Several issuers may share a name. The error from the one that really signed says more than the
+                // others' bad signature.
                 Err(error) if matches!(failure, CertificateError::UnknownAuthority | CertificateError::Signature) => {
                     failure = error
                 }
@@ -149,7 +150,8 @@ impl<'c> Search<'c> {
 
 /// Judges a chain whose signatures hold, from the leaf to the root, and gives the earliest end of its certificates.
 ///
-/// Comparing names with constraints can be a lot of work. It is done only here, where a stranger's chain never gets.
+/// Checking name constraints can be costly, so it is left until now: a chain that no trusted root has signed never gets
+/// here.
 fn judge(chain: &[&Certificate], purpose: Purpose, now: i64) -> Result<SystemTime, CertificateError> {
     for (position, authority) in chain.iter().enumerate().skip(1) {
         authority.check(purpose, now)?;

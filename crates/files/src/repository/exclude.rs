@@ -86,7 +86,8 @@ impl IgnoreFiles {
         // As in git, it is not read through a link, which could lead anywhere.
         let load = || {
             let file = Some(folder.join(IGNORE_FILE)).filter(|it| it.is_file() && !it.is_symlink())?;
-            // macOS and Windows would also open it under another case, which Linux and a review's guard do not see.
+            // macOS and Windows would also open a file whose name differs in case. Linux and the check of a pull
+            // request would not see that file, so only the exact name counts.
             folder.read_dir().ok()?.flatten().find(|entry| entry.file_name() == IGNORE_FILE)?;
             let failed = |error| *self.error.lock().unwrap_or_else(PoisonError::into_inner) = Some(error);
             parse(folder, &file).map_err(failed).ok().map(Arc::new)

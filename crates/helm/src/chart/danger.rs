@@ -13,7 +13,7 @@ const READ: &str = "get list watch";
 const WRITE: &str = "create update patch";
 const RUNS_PODS: &str = "run a pod as any service account there, and mount any Secret";
 
-/// Where a right has to hold to be worth a remark.
+/// Where a right must apply for it to be dangerous.
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Where {
     /// In a namespace or in all, even if it is pinned to a name.
@@ -88,7 +88,8 @@ impl Needs {
     /// A remark on each dangerous right among [`Needs::rights`], with the part of the chart that brings it in.
     pub fn dangers(&self, release_namespace: &str) -> Vec<String> {
         let mut remarks = Vec::new();
-        // A binding to a role of the chart adds nothing to the role, which is the one that `escalate` would waive.
+        // Only the chart's roles are looked at, which are the grants that `escalate` would waive. A binding to one of
+        // them adds no right of its own.
         for grant in self.grants.keys().filter(|grant| grant.waiver.verb == "escalate") {
             let Granted::Rights(rights) = &grant.granted else { continue };
             let object = &grant.object;

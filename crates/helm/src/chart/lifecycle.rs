@@ -13,7 +13,8 @@ use super::needs::HelmVersion::{self, Four, Three};
 use super::needs::Step::{self, Crds, Hooks, Install, Rollback, Uninstall, Upgrade, Wait};
 use super::needs::{LOOKUP, Needs, RECORDS, Reason, UnknownKind};
 
-/// Stands for any revision. Nobody has pinned a rule to it, so only a right on all of the release's records passes.
+/// The revision in the record's name when we ask about rights. No rule names it, so only a right to all of the
+/// release's records passes.
 const ANY_REVISION: u32 = 999_999;
 
 /// Where Helm keeps its release records.
@@ -124,7 +125,7 @@ impl Release<'_> {
         needs
     }
 
-    /// Gives the steps that write the object.
+    /// Adds the needs for an object of an earlier revision, and returns the steps that write it.
     fn add_former_needs(&self, needs: &mut Needs, placed: &Placed, staying: &BTreeSet<(Right, bool)>) -> Vec<Step> {
         let stays = |is_kept| staying.contains(&(placed.target.clone(), is_kept));
         match &placed.object.handling {
@@ -231,7 +232,7 @@ impl Release<'_> {
         Placed { object, target: if object.name_changes { target.named("") } else { target }, template }
     }
 
-    /// None for a hook that only `helm test` runs.
+    /// The steps in which a hook runs. There are none for a hook that only `helm test` runs.
     fn hook_steps(&self, hook: &Hook) -> Vec<Step> {
         let step = |event: &String| match event.split_once('-')? {
             ("pre" | "post", "install" | "upgrade") => Some(Hooks),
@@ -278,7 +279,8 @@ impl Needs {
         }
     }
 
-    /// Over a release's life every delete policy deletes at some time, but a run that succeeds may not.
+    /// `deletes` is true for a release's whole life, in which every delete policy applies at some time. A single
+    /// successful run may delete nothing.
     pub(super) fn for_hook(&mut self, placed: &Placed, hook: &Hook, steps: Vec<Step>, deletes: bool) -> Vec<Step> {
         self.on_collection(placed, &["create"], &steps, None);
         self.on_object(placed, &["patch"], &steps, Some(Four));

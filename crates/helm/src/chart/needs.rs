@@ -63,7 +63,7 @@ pub struct Reason {
     pub step: Step,
     /// The template, or in brackets what else needs it.
     pub template: String,
-    /// Set if the other version does without.
+    /// Set if only this version of Helm needs the right.
     pub only: Option<HelmVersion>,
 }
 
@@ -123,8 +123,8 @@ impl Needs {
     }
 }
 
-/// What RBAC must grant for a request. It knows no labels or prefixes, and each revision's record has a new name, so
-/// Helm's own requests for records take every name. A record that the chart names keeps its name.
+/// The right that RBAC must grant for a request. RBAC cannot match labels or prefixes, and each revision's record has a
+/// new name, so Helm needs its rights on every name. A record that the chart itself names stays pinned.
 pub(super) fn for_rbac(right: &Right, reasons: &BTreeSet<Reason>) -> Right {
     let is_for_any_revision = reasons.iter().any(|reason| reason.template == RECORDS);
     Right { labels: Vec::new(), ..right.clone() }.named(if is_for_any_revision { "" } else { &right.name })

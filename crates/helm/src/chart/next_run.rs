@@ -20,7 +20,7 @@ pub(crate) struct Run {
     pub(crate) is_upgrade: bool,
     /// Whether it writes with server-side apply, as Helm 4 does unless told otherwise.
     pub(crate) applies_on_server: bool,
-    /// Whose way of waiting it has. Helm 4 has Helm 3's with `--wait=legacy`.
+    /// The version of Helm whose way of waiting is used. With `--wait=legacy`, Helm 4 waits as Helm 3 does.
     pub(crate) wait_strategy: HelmVersion,
     /// `--wait`, or a flag that implies it.
     pub(crate) waits: bool,

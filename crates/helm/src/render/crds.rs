@@ -16,8 +16,9 @@ use crate::program::Prepared;
 use crate::stand_in::ClusterView;
 
 impl Renderer<'_> {
-    /// Only `helm template` leaves out the folders of subcharts that are switched off. But it prints nothing unless the
-    /// templates render, which may take those very kinds, so it is shown all that `helm show crds` lists.
+    /// Only `helm template` leaves out the CRDs of disabled subcharts, but it prints nothing unless the templates
+    /// render, and they may need those very kinds. So it is run against a view in which everything from `helm show
+    /// crds` is installed.
     pub(super) async fn crds(&self, view: &ClusterView, earlier_values: Option<&Value>) -> Result<Manifest, HelmError> {
         let flags = &self.invocation.flags;
         if flags.is_on("skip-crds") {

@@ -65,8 +65,8 @@ impl Renderer<'_> {
         Ok(rendering)
     }
 
-    /// Helm prints no objects if a kind is not served or an object is someone else's. Both are reported in the end, but
-    /// so are the missing rights, so it is run again with the obstacle out of its way.
+    /// Runs Helm. It prints no objects if a kind is not served or an object belongs to another release. We want to
+    /// report the missing rights as well as those obstacles, so Helm is run again with each one removed from its view.
     pub(super) async fn call(&self, view: &ClusterView, call: &Call<'_>) -> Result<Outcome, HelmError> {
         let (mut view, mut unserved, mut runs) = (view.clone(), Vec::new(), 0);
         loop {

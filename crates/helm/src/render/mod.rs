@@ -58,7 +58,7 @@ pub(crate) struct Renderings {
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Clock {
     Local,
-    /// That of a time zone with another date, which shows up a name that holds the date or the hour.
+    /// A time zone in which it is another day, which reveals names that contain the date or the hour.
     Far,
 }
 
@@ -93,7 +93,8 @@ impl Renderer<'_> {
         Ok(Renderings { next, following: Some(following), fresh_install })
     }
 
-    /// A name that holds the revision differs again in the revision after, and one that is just new does not.
+    /// Renders the upgrade after the next run. A new name in it is rendered once more, to tell one that contains the
+    /// revision from one that is merely new.
     async fn following(&self, view: &ClusterView, next: &Rendering) -> Result<Rendering, HelmError> {
         let view = self.after(view, next);
         next.let_time_pass().await;
@@ -105,7 +106,8 @@ impl Renderer<'_> {
         Ok(following)
     }
 
-    /// It gets the values that the upgrade ends up with, since the user's flags may rely on Helm reusing the last ones.
+    /// Renders an install from nothing. It is given the values that the upgrade ends up with, since the user's flags
+    /// may rely on `--reuse-values`.
     async fn fresh_install(&self, view: &ClusterView, next: &Rendering) -> Result<Option<Rendering>, HelmError> {
         if !next.is_upgrade() {
             return Ok(None);

@@ -22,7 +22,8 @@ impl Rendering {
         !self.names().is_subset(&other.names())
     }
 
-    /// An object that the other rendering merely lacks keeps its name. It changes only if another has taken its place.
+    /// Marks the names that differ in another rendering. A name counts as changing only if the same template gave
+    /// another in its place, and not if the object is simply absent.
     pub(super) fn unpin_names_that_differ(&mut self, again: &Self) {
         let (own, theirs) = (self.names(), again.names());
         let renamed: BTreeSet<&Origin> = theirs.difference(&own).map(|(origin, _)| origin).collect();

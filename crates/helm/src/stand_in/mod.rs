@@ -43,7 +43,7 @@ use crate::invocation::Invocation;
 
 const JSON: &str = "application/json";
 
-/// How what Helm is shown differs from the cluster.
+/// How the cluster that Helm is shown differs from the real one.
 #[derive(Clone, Default)]
 pub(crate) struct ClusterView {
     /// Kinds that are served besides the cluster's.
@@ -71,7 +71,7 @@ pub(crate) struct Traffic {
 
 pub(crate) struct StandIn<'a> {
     invocation: &'a Invocation,
-    /// With none, the view is all there is.
+    /// The real cluster. Without one, Helm sees only what `view` holds.
     cluster: Option<&'a Cluster>,
     view: &'a ClusterView,
     listener: TcpListener,

@@ -24,7 +24,7 @@ pub(crate) fn parse(words: Vec<OsString>) -> Cli {
     if is_plugin() {
         words = kubectl::with_implied_live(words);
     }
-    // The help is dressed only when it is to be shown.
+    // The grouped help takes time to build, so that is done only when parsing fails or help is asked for.
     Cli::try_parse_from(&words).unwrap_or_else(|error| {
         if error.use_stderr() {
             crate::commands::scope::fail_closed::after_bad_arguments(&words);

@@ -19,7 +19,7 @@ pub(crate) const NO_MAPPINGS: &str =
     "the inputs hold no aws-auth, EKS access entry, IAMIdentityMapping or authenticator's file";
 const TURNS_ON_SESSION: &str = "it may depend on the session's name, which the caller picks: give an assumed-role ARN";
 
-/// An IAM caller, mapped.
+/// The Kubernetes identity that an IAM caller maps to.
 pub(crate) struct Mapped<'e> {
     pub(crate) identity: Identity,
     /// For people: which mapping gave what, and what was not read.
@@ -28,7 +28,7 @@ pub(crate) struct Mapped<'e> {
     pub(crate) way: Way,
     /// The caller's other identity, where both EKS and an authenticator beside it let the caller in.
     other_login: Option<Login<'e>>,
-    /// Only the role was given.
+    /// The ARN named a role and no session, so the answer has to hold for any session name.
     is_any_session: bool,
 }
 
@@ -64,7 +64,8 @@ pub(crate) fn map<'e>(
         return Ok(Err(Conclusion::settled(Answer::Unknown, reason)));
     }
     let mut identity = login.identity.clone();
-    // The key in it is a stand-in, and --as-user-extra may give the real one.
+    // An ARN does not tell the access key, so the mapped value is a placeholder. `--as-user-extra` may give the real
+    // one.
     identity.extra.remove("accessKeyId");
     let groups = identity.groups.split_last().map(|(_, mapped)| mapped.join(", ")).unwrap_or_default();
     let what = if login.is_by_entry { format!("the EKS access entry at {location}") } else { location.to_string() };

@@ -57,7 +57,7 @@ pub(crate) fn run(arguments: &Arguments) -> Result<u8, Error> {
     if flags.is_on("dry-run") {
         return Ok(code);
     }
-    // Anew, since the first connection's token may have ended in the meantime.
+    // This connects again, since the first connection's token may have expired while Helm ran.
     let after = block_on(async { History::read(&invocation.connect().await?, &invocation).await })?;
     if code != 0 {
         after.iter().filter_map(|history| history.recovery_advice(&invocation)).for_each(output::note);
@@ -74,7 +74,8 @@ async fn check(invocation: &Invocation, plan: &Plan) -> Result<(Checked, BeyondS
     Ok((checked, beyond))
 }
 
-/// Helm 3 can print `STATUS: deployed` and exit with 0, though it could not write that down.
+/// Checks the release's records after a run. Helm 3 can print `STATUS: deployed` and exit with 0 even though it failed
+/// to write the record.
 fn confirm(invocation: &Invocation, before: &History, after: &History) -> Exit {
     let Invocation { release, namespace, options, .. } = invocation;
     if options.storage == Storage::Elsewhere {

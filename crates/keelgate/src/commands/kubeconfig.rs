@@ -195,7 +195,8 @@ pub(super) fn certificates_only(pem: String, origin: &str) -> Result<String, Err
     Ok(pem)
 }
 
-/// The bare name survives an upgrade that moves the program.
+/// The command to write into a kubeconfig. The bare name is preferred if it is on the PATH, since it survives an
+/// upgrade that moves the program.
 pub(super) fn own_command() -> String {
     const NAME: &str = "keelgate";
     let is_on_path = |name: &&str| keelgate_files::system::find_program(Path::new(name)).is_some();

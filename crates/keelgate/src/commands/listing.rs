@@ -32,7 +32,7 @@ pub(super) struct Listing<'e> {
 pub(super) type Listed<'e> = Result<Listing<'e>, Conclusion<'static>>;
 
 impl<'e> Listing<'e> {
-    /// In one alternative.
+    /// Lists the caller's rights in one alternative.
     pub(super) fn of(
         (estate, space, side): (&Estate, &Space<'_>, &'e Side<'e>),
         Caller { identity, way, mapped }: &Caller<'e>,
@@ -50,7 +50,7 @@ impl<'e> Listing<'e> {
         Ok(Self { rights, open, notes: mapped.iter().flat_map(|mapped| mapped.notes.clone()).collect() })
     }
 
-    /// One listing from that of each alternative, in their order.
+    /// Joins the listings of all alternatives, which `all` holds in their order.
     pub(super) fn join(estates: &Estates, all: Vec<Listed<'e>>) -> Listed<'e> {
         let is_nobody = all.iter().all(|it| it.as_ref().is_err_and(|conclusion| conclusion.answer == Answer::No));
         let (mut lists, mut open, mut notes) = (Vec::new(), estates.untried.clone(), None);

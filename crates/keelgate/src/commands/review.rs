@@ -50,7 +50,8 @@ pub(crate) struct Arguments {
     inputs: InputArguments,
 }
 
-/// An answer whose line of input cannot be told by counting.
+/// An answer that says which request it is for. It is used where the output's lines do not match the input's one to
+/// one.
 #[derive(Serialize)]
 struct Located<'a> {
     #[serde(flatten)]
@@ -189,7 +190,8 @@ impl<W: Write> Consumer for Session<W> {
         output::json_line(&mut self.out, &unanswered)
     }
 
-    /// Whoever sends one request at a time waits for its answer.
+    /// Flushes before a read that may block, since a program that sends one request at a time is waiting for its
+    /// answer.
     fn wait(&mut self) {
         // What cannot be written stays in the buffer, so a later write or flush reports the fault.
         let _ = self.out.flush();

@@ -62,7 +62,8 @@ pub(crate) fn run(arguments: &Arguments) -> Result<Exit, Error> {
         output::json_line(&mut out, &Report { subjects, denied, combinations, incomplete: incomplete.as_deref() })?;
         out.flush()?;
     } else {
-        // A kubelet whose rights hang on its pods would otherwise be a row of every answer about Secrets.
+        // Unknown combinations become notes and not rows. Otherwise a kubelet, whose rights depend on its pods, would
+        // be a row in every answer about Secrets.
         let (shown, open): (Vec<&Row>, Vec<&Row>) = combinations.iter().partition(|row| row.answer == Answer::Yes);
         let is_said = |row: &&&Row| {
             row.answer == Answer::Unknown

@@ -40,7 +40,7 @@ pub(crate) struct Arguments {
     inputs: InputArguments,
 }
 
-/// The steps that were got through, and why the next was not.
+/// How far the way from AWS credentials to a Kubernetes user got, and why it stopped.
 #[derive(Default)]
 struct Steps {
     credentials: String,

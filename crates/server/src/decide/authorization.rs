@@ -19,12 +19,12 @@ use crate::telemetry::Metrics;
 pub(crate) struct Authorization {
     /// The Webhook entries before RBAC, as the gateway runs them.
     pub(crate) guards: Decider,
-    /// The same, as the webhook does.
+    /// The same entries as the webhook runs them, which leaves out what a seal adds only in a gateway.
     pub(crate) webhook_guards: Decider,
     /// Each Policy alone, by name.
     pub(crate) policies: HashMap<String, Decider>,
     pub(crate) digest: String,
-    /// When the guards' Allows expire, those that have already included.
+    /// The expiry times of the guards' Allow rules, past ones included.
     allow_expiries: BTreeSet<Timestamp>,
     /// The chain's types other than Webhook, as they were at start-up.
     fixed_types: BTreeSet<AuthorizerType>,
@@ -51,8 +51,8 @@ impl Authorization {
         )
     }
 
-    /// A kubeconfig that is cut off may name another server. A certificate can only make calls fail, which lets
-    /// more through where a failure counts as no opinion.
+    /// A changed file of a remote webhook that could let more through. A half-written kubeconfig may name another
+    /// server. A half-written certificate only makes calls fail, which matters only with `failurePolicy: NoOpinion`.
     fn changed_remote_file(&self, earlier: &Self) -> Option<&Path> {
         let entries = self.guards.chain().authorizers().iter();
         let remotes: Vec<_> = entries.filter_map(|entry| entry.remote().zip(entry.webhook())).collect();
@@ -167,7 +167,8 @@ fn read_model(files: &AuthorizationFiles, sources: &mut Sources) -> Result<Model
     Ok(barren.or_ok(inputs.finish()?)?)
 }
 
-/// An entry that lost its Policy would become a remote webhook, and its kubeconfig leads back here.
+/// Refuses a reload that removes a Policy but not its entry in the chain. The entry would become a remote webhook,
+/// whose kubeconfig points at this very server.
 fn check_policies_stay(current: &Authorization, model: &Model) -> Result<(), Problems> {
     let orphans = model.chain.authorizers().iter().filter(|entry| current.policies.contains_key(&entry.name));
     let problems = orphans.filter_map(|entry| {
@@ -181,7 +182,8 @@ fn check_policies_stay(current: &Authorization, model: &Model) -> Result<(), Pro
     Problems(problems.collect()).or_ok(())
 }
 
-/// kube-apiserver refuses the same. It also catches a file that was cut off before its RBAC entry.
+/// Refuses a reload that removes an authorizer's type or adds Node or RBAC, as kube-apiserver does. This also catches a
+/// file that was cut off before its RBAC entry.
 fn check_types_stay(
     before: &BTreeSet<AuthorizerType>,
     after: &BTreeSet<AuthorizerType>,

@@ -41,7 +41,8 @@ pub(crate) struct Logins {
     pub(crate) session_limit: Duration,
 }
 
-/// A credential that held, kept so that an open stream can check it again. It has no `Debug`.
+/// A credential that was accepted, kept so that an open stream can check it again. It holds a token, so it has no
+/// `Debug`.
 #[derive(Clone)]
 pub(super) struct Credential {
     /// None for the connection's client certificate.
@@ -87,7 +88,8 @@ impl LoginMethod {
         }
     }
 
-    /// Nothing outlasts a client certificate or a scope.
+    /// How long exec, attach and port-forward may outlast this credential. It is zero for a client certificate and for
+    /// a scope.
     pub(super) fn session_limit(&self, credential: &Credential) -> Duration {
         match self {
             Self::Logins(logins) if credential.token.is_some() => logins.session_limit,
@@ -101,8 +103,8 @@ impl LoginMethod {
         Some(logins.authenticators.session(token.as_ref()?, login).await)
     }
 
-    /// False once the credential is refused, or stands for someone else. An outage of its issuer changes nothing, and
-    /// with a `session`, nor does its expiry.
+    /// Checks a credential again. It is false once the credential is refused or maps to another identity. An outage of
+    /// the issuer does not count before the token's expiry, and with a `session` the expiry itself does not.
     pub(super) async fn still_admits(&self, credential: &Credential, session: Option<&Session>) -> bool {
         match self {
             Self::Logins(logins) => logins.still_admit(credential, session).await,

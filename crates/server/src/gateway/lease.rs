@@ -89,7 +89,8 @@ impl Lease {
             () = self.expired() => if self.grace.is_zero() { Cause::Expired } else { Cause::SessionLimit },
             () = self.denied() => Cause::Denied,
             () = self.login_withdrawn() => Cause::Withdrawn,
-            // It moves to another replica. Anything else gets the time of the drain to finish.
+            // A watch is ended at once, and its client reconnects to another replica. Other requests get the drain
+            // period to finish.
             _ = draining.wait_for(|draining| *draining), if self.is_watch() => return None,
         };
         gateway.own_metrics.record_revocation(cause.label());

@@ -53,7 +53,7 @@ use crate::telemetry::audit::AuditLog;
 
 pub(crate) struct Gateway {
     pub(crate) login_method: LoginMethod,
-    /// What makes it a scope.
+    /// Set if this gateway is a scope's proxy, and confines requests to one namespace.
     pub(crate) confiner: Option<Arc<Confiner>>,
     pub(crate) authorization: Arc<ArcSwap<Authorization>>,
     /// Ticks when `authorization` has been replaced.

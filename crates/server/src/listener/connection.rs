@@ -42,7 +42,7 @@ const MAX_SEND_BUFFER_BYTES: usize = 64 << 10;
 const PING_INTERVAL: Duration = Duration::from_secs(60);
 /// How long a draining connection stays open for a request that is already on its way.
 const DRAIN_GRACE: Duration = Duration::from_millis(250);
-/// How long a stranger that has been told to go, and has no request open, gets to close its connection.
+/// How long an unauthenticated client with no open request gets to close its connection after we have asked it to.
 const CLOSE_GRACE: Duration = Duration::from_secs(1);
 /// How long a closing connection's unread input is taken in.
 const LINGER: Duration = Duration::from_secs(2);
@@ -230,8 +230,8 @@ fn busy() -> WholeResponse {
     response
 }
 
-/// Waits until a stranger has nothing left to wait for. HTTP/2's shutdown needs the client's help, and a stranger must
-/// not be able to keep its connection, or hold up a drain, by withholding that.
+/// Completes when an unauthenticated connection has had nothing in progress for a while. A graceful HTTP/2 shutdown
+/// needs the client's reply, and such a client must not be able to hold up a drain by withholding it.
 async fn overstays(account: &ConnectionUsage) {
     let mut was_done = false;
     loop {

@@ -23,7 +23,7 @@ pub(crate) struct Peer {
     /// Its IP address.
     pub(crate) address: HeaderValue,
     pub(crate) certificates: Vec<CertificateDer<'static>>,
-    /// Whom those stand for, with the generation of the CA that said so.
+    /// The login that the certificates were verified as, with the generation of the client CA that verified them.
     pub(crate) login: Mutex<Option<(u64, Arc<Login>)>>,
     pub(super) account: Arc<ConnectionUsage>,
 }
@@ -42,10 +42,10 @@ impl Peer {
     }
 }
 
-/// What a connection takes from the limits. Its socket keeps it, so a tunnel still counts as a connection.
+/// A connection's slot and its share of the memory budget. The socket owns it, so an upgraded connection still counts.
 pub(super) struct ConnectionUsage {
     pub(super) claim: Claim,
-    /// With the kind and the bytes that the claim was last given.
+    /// The estimate, with the kind and the bytes that were last charged to the claim.
     usage: Mutex<(Usage, (Kind, usize))>,
     /// A request has arrived since this was last cleared.
     pub(super) is_active: AtomicBool,

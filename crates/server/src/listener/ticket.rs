@@ -18,7 +18,7 @@ const REQUEST_BYTES: usize = 8 << 10;
 /// What keeping one header field costs besides its bytes.
 const FIELD_BYTES: usize = 128;
 
-/// Each request carries it as an extension.
+/// A request's claim on the memory budget. Handlers find it among the request's extensions.
 pub(crate) struct Ticket {
     pub(super) claim: Claim,
     account: Arc<ConnectionUsage>,
@@ -107,7 +107,8 @@ impl<B: Body<Data = Bytes> + Unpin> Body for CountedBody<B> {
     }
 }
 
-/// hyper advances through it as it writes. That is the only sign of whether HTTP/2's flow control lets a stream move.
+/// A chunk of a response. hyper advances through it as it writes, which is our only sign that HTTP/2's flow control
+/// lets the stream move.
 pub(super) struct Piece {
     bytes: Bytes,
     ticket: Arc<Ticket>,

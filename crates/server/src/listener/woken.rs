@@ -1,4 +1,4 @@
-//! Lets a future that seldom has news share a task with a busy one, without being polled at each of its turns.
+//! Keeps a future that is seldom ready, such as a timer, from being polled each time a busy one in its task is woken.
 
 use std::future::poll_fn;
 use std::pin::Pin;

@@ -83,9 +83,9 @@ pub(crate) struct Watched<L: Loader> {
     loader: L,
     metrics: Arc<Metrics>,
     current: Arc<ArcSwap<L::Loaded>>,
-    /// Of the state in force.
+    /// The files from which the current state was loaded.
     in_force: Sources,
-    /// Of the last attempt, good or bad.
+    /// The files that the last attempt read, whether or not it succeeded.
     attempted: Sources,
     arrivals: Arrivals,
     replaced: watch::Sender<()>,
@@ -176,7 +176,8 @@ impl<L: Loader> Watched<L> {
             );
             return true;
         }
-        // A Deny that is cut off before its `except` is stricter than the whole one, which could then not replace it.
+        // Even a stricter state waits while its file is open. A Deny that is cut off before its `except` is stricter
+        // than the finished one, which would then be held for letting more through.
         self.awaited = unfinished.into_iter().find(|file| file.is_open(&self.arrivals));
         if let Some(file) = &self.awaited {
             tracing::warn!(

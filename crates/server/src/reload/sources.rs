@@ -39,7 +39,7 @@ struct Source {
     route: Vec<Entry>,
     /// Of its text, if that was read.
     digest: Option<String>,
-    /// It counts for lying in a folder, and not because another file names it.
+    /// It was found by listing a folder, and is not named by another file.
     is_listed: bool,
     /// Its own text shows that it was written to the end.
     is_complete: bool,
@@ -174,14 +174,15 @@ impl Sources {
         let known: HashMap<&Path, &Entry> =
             earlier.all.values().flat_map(|source| &source.route).map(|entry| (entry.path.as_path(), entry)).collect();
         let is_new = |entry: &&Entry| known.get(entry.path.as_path()) != Some(entry);
-        // A swap vouches for what was written before it, and not for what someone did behind it afterwards.
+        // A rename or a swapped link shows that a file is complete only if the file was last written before it.
         let came_by = |swapped: &Entry, path: &Path| {
             let modified = path.metadata().ok().map(|found| inode_of(&found).modified);
             modified.zip(time_of_swap(swapped, arrivals)).is_some_and(|(modified, swap)| modified <= swap)
         };
 
         let written = self.all.iter().filter(|(_, it)| it.is_file() && !it.is_complete).filter_map(|(path, source)| {
-            // A file that another has only now come to name is a part of the change to that other.
+            // A file that is named for the first time belongs to the change of the file that names it, and is not
+            // judged by itself.
             let is_changed = earlier.all.get(path).map_or(source.is_listed, |before| !before.is_same(source));
             let resolved = source.route.last().map_or(path, |entry| &entry.path);
             let is_whole = match arrivals.of(resolved) {
@@ -197,8 +198,9 @@ impl Sources {
             if self.all.get(path).map_or(!before.is_listed, Source::is_file) {
                 return None;
             }
-            // It left with the swap if the folder that would hold it has not changed since. The kubelet takes the link
-            // of a ConfigMap's dropped key away only afterwards, so where a link is missing its target counts.
+            // The file was removed by an atomic swap if its folder has not changed since that swap. The kubelet deletes
+            // the link for a ConfigMap's dropped key only after the swap, so for a missing link its old target is
+            // looked at.
             let own_link = before.route.iter().find_map(|entry| match &entry.object {
                 Object::Link { target } if entry.path.symlink_metadata().is_err() => {
                     Some(entry.path.parent()?.join(target))

@@ -16,7 +16,8 @@ use super::spool::{Line, LineWriter, Share, Spool};
 
 const MAX_LINES: usize = 32_768;
 const MAX_BYTES: usize = 12 << 20;
-/// With the audit log's, it fits into what the drain leaves of the 30 s after which Kubernetes kills a pod.
+/// Together with the audit log's timeouts and the drain, this must fit into the 30 s after which Kubernetes kills a
+/// pod.
 const FLUSH_TIMEOUT: Duration = Duration::from_millis(1500);
 
 static SPOOL: LazyLock<Spool> = LazyLock::new(|| Spool::new(MAX_LINES, MAX_BYTES));

@@ -1,4 +1,5 @@
-//! A bounded queue of lines between those who must never block and the one thread that writes them to a file.
+//! A bounded queue of lines, between request handlers, which must never block, and the one thread that writes to a
+//! file.
 
 use std::collections::VecDeque;
 use std::fs::File;

@@ -83,7 +83,7 @@ pub(crate) fn run(arguments: Arguments) -> Result<Exit, Error> {
     print(arguments.output, &conclusion, explanation)
 }
 
-/// The answer of one alternative.
+/// The answer in one alternative, such as one of the overlays of a repository.
 struct Decided {
     conclusion: Conclusion<'static>,
     explanation: Option<Explanation>,

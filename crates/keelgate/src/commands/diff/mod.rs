@@ -17,7 +17,7 @@ use crate::output::{self, Exit, counted};
 use crate::routes;
 use crate::via::ViaArgument;
 
-/// This many parties with just the same changes are each shown. More of them make one entry.
+/// Up to this many subjects with identical changes are shown one by one. More are folded into one entry.
 const MAX_UNFOLDED: usize = 3;
 
 const AFTER_HELP: &str = "Exits with 1 if access is gained. -f and --live give what both sides share.
@@ -73,7 +73,7 @@ struct Shown<'d> {
 struct Section<'d> {
     heading: &'static str,
     changes: Vec<&'d Change>,
-    /// Those whose changes are left out, under the one party that stands for them.
+    /// For each subject that is shown in place of others with the same changes, the names of those others.
     alike: HashMap<String, Vec<String>>,
 }
 

@@ -26,12 +26,13 @@ pub(super) fn write(out: &mut impl Write, shown: &Shown<'_>) -> io::Result<()> {
             while let Some(change) = changes.next() {
                 let places = places(change).map(|it| format!(", in {}", printable(&it))).unwrap_or_default();
                 writeln!(out, "    {sign} {} ({}{places})", printable(&what(change)), answers(change))?;
-                // Rows with one reason have it once, under the last.
+                // Consecutive rows with the same reason print it once, under the last of them.
                 if !change.reason.is_empty() && changes.peek().is_none_or(|next| next.reason != change.reason) {
                     writeln!(out, "        {}", printable(&change.reason))?;
                 }
                 let Access::Path(reached) = &change.access else { continue };
-                // Requests that are all made as the same identity have the way to it once, under the last.
+                // Consecutive requests that are made as the same identity print the path to it once, under the last of
+                // them.
                 if changes.peek().is_some_and(|next| has_same_way(change, next)) {
                     continue;
                 }

@@ -11,7 +11,8 @@ use crate::error::Error;
 
 /// Keeps the provider's names apart from those that the cluster already has bindings for.
 pub(super) const PREFIX: &str = "oidc:";
-/// Issuers at which anyone can get a token, each by a part of its URL, with the claims that tell one's own people apart.
+/// Issuers at which anyone can get a token. Each is given by a part of its URL, with the claims that can limit logins
+/// to one organisation.
 const PUBLIC_ISSUERS: [(&str, &[&str]); 4] = [
     ("://accounts.google.com", &["hd", "email", "sub"]),
     (

@@ -135,7 +135,7 @@ async fn converge(target: &Target, goal: Goal, consent: Consent, format: Format)
         Ok::<_, Error>((observed.map_err(Error::command)?, iam, cluster))
     };
     let (observed, iam, cluster) = look.await.inspect_err(|_| {
-        // These need no call, and would be the next thing in the way.
+        // Exceeded quotas are known without any call, and would fail the next attempt, so they are reported now too.
         if let Err(problems) = Problems(desired.exceeded_quotas()).or_ok(()) {
             output::error(problems);
         }
@@ -149,9 +149,9 @@ async fn converge(target: &Target, goal: Goal, consent: Consent, format: Format)
         Format::Json => io::stderr().write_all(text.as_bytes()),
     };
     show(&diff::text(&desired, &plan))?;
-    // Before any write, since a run that stops half-way leaves the next one nothing to tell of these.
+    // This is printed before any write. If the run stops half-way, the next plan no longer shows these changes.
     show(&restarts)?;
-    // After the diff, where they are seen.
+    // Warnings come after the diff, so that a long one does not scroll them away.
     plan.warnings.iter().for_each(|warning| output::warning(printable(warning)));
     check_context();
 
@@ -180,7 +180,8 @@ fn show_event(event: Event) {
     }
 }
 
-/// No refusal, since a cluster may accept several issuers, and tells only the first.
+/// Warns if the API server's issuer is not the set's. It is no error, since a cluster may accept several issuers and
+/// publishes only the first.
 pub(super) fn warn_of_other_cluster(cluster: &keelgate_tenants::Cluster, served_issuer: Option<&str>) {
     let wanted = cluster.issuer_url();
     if let Some(served) = served_issuer.filter(|served| *served != wanted) {

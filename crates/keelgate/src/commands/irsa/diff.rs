@@ -15,7 +15,7 @@ const MAX_PODS_SHOWN: usize = 10;
 /// The pods that run as each account, or None where they may not be listed.
 pub(super) type Pods = BTreeMap<AccountName, Option<Vec<Pod>>>;
 
-/// Much of it comes from IAM and the cluster, so no line can steer a terminal.
+/// The plan as a diff. Much of its text comes from IAM and the cluster, so control characters are escaped.
 pub(super) fn text(desired: &Desired, plan: &Plan<'_>) -> String {
     // A trust policy names the issuer three times. Only another cluster's is worth reading.
     let (provider, key) = (format!(" {} ", desired.cluster.provider_arn()), format!(" {}:", desired.cluster.issuer));
@@ -197,7 +197,7 @@ pub(super) fn restarts(pods: &Pods) -> String {
     if lines.is_empty() { lines } else { format!("These pods notice the change only after a restart:\n{lines}") }
 }
 
-/// Strings alone, as Terraform's `external` data source wants them.
+/// The outputs of `-o json`. All values are strings, as Terraform's `external` data source requires.
 pub(super) fn outputs(desired: &Desired) -> BTreeMap<String, String> {
     let cluster = &desired.cluster;
     let roles = desired.roles.iter().map(|role| (format!("roleArn.{}", role.member.name), role.arn.clone()));

@@ -31,7 +31,7 @@ pub(super) fn write(out: &mut impl Write, fixes: &[Fix], is_whole: bool) -> io::
     }
 }
 
-/// A step says whose statement it cites. Here there is no step.
+/// Describes a grant. An IAM statement is named with its principal, which in a path the step would have said.
 fn in_words(grant: &Evidence) -> String {
     match &grant.origin {
         Some(Origin::Statement { principal, .. }) if !principal.is_empty() => {

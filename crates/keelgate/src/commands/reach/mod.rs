@@ -76,7 +76,7 @@ struct Json<'a> {
     fixes: Option<Vec<fixes::FixJson<'a>>>,
 }
 
-/// One at a time, since all together would take more memory than the search.
+/// Serializes the routes one at a time, since building all their JSON at once would take more memory than the search.
 fn as_sources<S: Serializer>(found: &[&Reached], serializer: S) -> Result<S::Ok, S::Error> {
     serializer.collect_seq(found.iter().map(|reached| {
         let mut json = RouteJson::new(&reached.route, &reached.target);

@@ -18,13 +18,14 @@ pub(super) struct Search {
     pub(super) found: Vec<Reached>,
     pub(super) fixes: Option<Vec<Fix>>,
     pub(super) remarks: Vec<Remark>,
-    /// Why finding nothing proves nothing.
+    /// If set, the reason why finding no route does not prove that there is none.
     pub(super) blind: Option<String>,
     pub(super) is_exhausted: bool,
 }
 
 impl Search {
-    /// With `is_last`, the process is about to end, which frees a large graph sooner than taking it apart would.
+    /// Searches one alternative. With `is_last` the graph is leaked, since the process is about to exit and dropping it
+    /// is slow.
     fn run(arguments: &Arguments, estate: &Estate, is_last: bool) -> Result<Self, Error> {
         let asked =
             arguments.from.as_deref().map(|text| Party::parse(text, estate)).transpose().map_err(Error::command)?;
@@ -68,7 +69,8 @@ impl Search {
         Ok(Self { source, target, found, fixes, remarks, blind, is_exhausted })
     }
 
-    /// An alternative in which the source or the target is not there has no route, as long as another has them.
+    /// Searches every alternative. A source or target that is missing from some of them has no route there, and is an
+    /// error only if it is missing from all.
     pub(super) fn in_all(arguments: &Arguments, estates: &Estates) -> Result<(Self, Answer), Error> {
         let count = estates.all().count();
         let results: Vec<_> =

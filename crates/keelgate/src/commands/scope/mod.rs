@@ -103,7 +103,8 @@ impl ScopeArguments {
             environment::check_kubeconfig()?;
         }
         let cluster = ClusterChoice { context: own.context.or(variable("HELM_KUBECONTEXT")), ..own };
-        // Helm hands its own flags to a plugin this way. Anywhere else they are left over from something else.
+        // Helm passes its `--kube-*` flags to a plugin in these variables. Outside a plugin they are leftovers, and are
+        // ignored.
         let mut overrides = keelgate_helm::overrides(&Flags::default());
         if !plugin::is_running() && std::mem::take(&mut overrides) != Overrides::default() {
             output::warning("the scope uses the kubeconfig, and neither uses nor passes on the HELM_KUBE* variables");
@@ -207,8 +208,8 @@ fn start_ci(scope: &ScopeArguments) -> Result<Exit, Error> {
 fn start_and_export(scope: &ScopeArguments) -> Result<Exit, Error> {
     detached::check_supported()?;
     let (plan, system, out) = (scope.plan()?, ci::System::current(), &mut io::stdout());
-    // Later steps are pointed at the scope before it starts, since a step that is killed can export nothing more.
-    // The way back to the real credentials follows only once the scope serves.
+    // Later steps are pointed at the scope before it starts, since a step that is killed can export nothing more. What
+    // `stop` needs to restore the real credentials is exported only once the scope serves.
     let announce = |variables: &environment::Variables| {
         let variables = [variables.clone(), environment::forget_replaced()].concat();
         system.as_ref().map_or(Ok(()), |system| system.export(&variables, out))

@@ -67,7 +67,7 @@ impl ClientArguments {
         }
     }
 
-    /// The same as words, which mean the same in any folder.
+    /// These flags as arguments for the exec plugin. Paths are made absolute, since kubectl may run it from any folder.
     pub(super) fn words(&self) -> Vec<String> {
         let authority = self.authority.as_ref().map(|path| std::path::absolute(path).unwrap_or_else(|_| path.clone()));
         let authority = authority.map(|path| path.display().to_string());

@@ -130,7 +130,7 @@ impl Confiner {
     }
 }
 
-/// Reads the body, and puts it back. None for a name that the server makes up.
+/// Finds the name of the object that a request creates, and leaves the body in place. None with `generateName`.
 async fn name_in_body(inbound: &mut Inbound) -> Result<Option<String>, Refusal> {
     let unreadable =
         || Refusal::Outside("the scope must know the new object's name: send it as JSON or protobuf".into());
@@ -167,7 +167,8 @@ pub(super) async fn hooks_if(
         Ok::<BTreeSet<String>, Refusal>(records.iter().flat_map(hook_secrets).collect())
     };
     let own = claimed("=").await?;
-    // The scope writes its own records, and so could claim any name in them.
+    // A scope can write its release's records, and so could list any Secret as its hook. Those that another release
+    // lists are left out.
     Ok(if own.is_empty() { own } else { &own - &claimed("!=").await? })
 }
 

@@ -1,9 +1,10 @@
 //! One limit on the memory that clients can make the process hold without finishing anything.
 //!
-//! Each connection and each request has a [`Claim`], which says roughly how much it holds. A full budget never refuses
-//! a newcomer, since whoever filled it could then keep everyone out. It sheds older claims instead. Claims are sorted
-//! into classes by listener, kind and size, and in the heaviest class, the one that has stood still longest goes first. A flood
-//! therefore sheds its own members, and a good client that looks just like them is safe for as long as it keeps sending.
+//! Each connection and each request has a [`Claim`], which estimates how much it holds. A full budget never refuses a
+//! newcomer, since whoever filled it could then keep everyone out. It sheds older claims instead. Claims are grouped by
+//! listener, kind and size, and in the group that holds the most, the claim that has gone longest without progress is
+//! shed first. A flood therefore sheds its own members, and a good client that looks just like them is safe as long as
+//! it keeps sending.
 //!
 //! The same claims say which answers are waiting to be read, so [`Budget::sweep`] ends the clients that never read.
 
@@ -46,7 +47,8 @@ pub(super) static BUDGET: LazyLock<Budget> =
 
 pub(super) struct Budget {
     limit: usize,
-    /// The least that a stranger's connection counts for, so that strangers get at most half of the file descriptors.
+    /// The least that an unauthenticated connection is charged, so that such connections get at most half of the file
+    /// descriptors.
     pub(super) min_connection_bytes: usize,
     claims: Mutex<Slab<Shared>>,
     /// The sum of the claims that have not been shed.
@@ -187,7 +189,8 @@ impl Budget {
         self.live.load(Relaxed) > self.limit - self.limit / 8
     }
 
-    /// Every listener calls this. Two sweeps in quick succession would take a client for stalled that is only slow.
+    /// Sweeps at most once in each `interval`, however many listeners call it. Two sweeps in quick succession would
+    /// mistake a slow client for a stalled one.
     pub(super) fn sweep_if_due(&self, now: Instant, interval: Duration) {
         let mut last = lock(&self.last_sweep);
         if now.duration_since(*last) >= interval {
@@ -281,7 +284,7 @@ impl Budget {
         }
     }
 
-    /// Tells a claim's task to give up, and says whether that is news.
+    /// Sheds a claim and wakes its task. Returns false if it had been shed already, or no longer holds anything.
     fn end(&self, claim: &Shared) -> bool {
         let (is_news, is_answered, connection) = self.change(claim, |state| {
             // On another thread, a user may just have logged in or read on.

@@ -231,7 +231,8 @@ impl StateLoader {
         loaded.ok()
     }
 
-    /// A bad file on the side must not hold up the removal of a mapping from the main one.
+    /// Falls back on the last good content of a secondary file, so that a fault there cannot block the removal of a
+    /// mapping from the main file.
     fn or_last_good<T: Clone>(
         &self,
         part: &str,
@@ -273,7 +274,7 @@ fn cannot_start(error: impl std::error::Error + Send + Sync + 'static) -> LoadEr
     LoadError::Authenticator(Box::new(error))
 }
 
-/// Deleting a file that something else keeps is how it is emptied.
+/// Reads a file that another program maintains. Such programs empty it by deleting it, so a missing file is no error.
 fn read_if_there(path: &Path, sources: &mut Sources) -> Result<Option<String>, LoadError> {
     sources.note(path);
     if matches!(path.try_exists(), Ok(false)) {

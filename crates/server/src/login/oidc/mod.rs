@@ -48,7 +48,7 @@ impl Oidc {
         }
         let token = Token::parse(token)?;
         let issuer = self.issuers.iter().find(|trusted| token.names(&trusted.authenticator.issuer))?;
-        // Boxed, so that a hit does not pay for the size of this future.
+        // This large future is boxed, so that a request whose token is in the cache does not have to make room for it.
         Some(Box::pin(self.check(issuer, token, key, now)).await)
     }
 

@@ -66,7 +66,7 @@ pub(super) struct Arguments {
     aws: AwsArguments,
 }
 
-/// Both parts go into a URL.
+/// The namespace and name of the service account. They are checked here, since both become part of a URL.
 fn account(Arguments { account, namespace, .. }: &Arguments) -> Result<(&str, &str), Error> {
     let is_plain = |it: char| it.is_ascii_lowercase() || it.is_ascii_digit();
     let is_name = |name: &str| name.starts_with(is_plain) && name.chars().all(|it| is_plain(it) || "-.".contains(it));
