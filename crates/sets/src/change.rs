@@ -1,4 +1,4 @@
-//! Taking an axis or some flags out of a set: by giving them a value, or by letting them have any.
+//! Removes an axis or a family of flags from a set, either by fixing its value or by letting it have any value.
 
 use std::rc::Rc;
 
@@ -83,7 +83,8 @@ impl Store {
         }
     }
 
-    /// Goes past the flags of one family. Few are set, so it skips along the long runs of those that are not.
+    /// Follows the flags of one family down the diagram, where exactly `set_flags` are set. Few flags are set at a
+    /// time, so this skips over the long runs of unset ones instead of visiting each node.
     fn follow(&self, mut set: Set, settled: Family, mut set_flags: &[Flag]) -> Set {
         while let Node::Flag { family, flag, yes, no } = self.node(set)
             && *family == settled

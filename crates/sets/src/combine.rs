@@ -1,4 +1,4 @@
-//! And, or and minus.
+//! Intersection, union and difference of two diagrams.
 
 use crate::diagram::{Key, Node, Store, Switch};
 use crate::{Set, recurse};
@@ -11,7 +11,7 @@ pub(crate) enum Operation {
 }
 
 impl Operation {
-    /// The result, where it takes no look at the diagrams.
+    /// The result for the cases that need no look inside the diagrams, such as an operand that is empty.
     fn settle(self, a: Set, b: Set) -> Option<Set> {
         match (self, a, b) {
             (Self::And, Set::EMPTY, _) | (Self::And, _, Set::EMPTY) => Some(Set::EMPTY),
@@ -25,7 +25,7 @@ impl Operation {
     }
 }
 
-/// Whether it is worth looking up the few cases of one in the other, in place of going through both.
+/// Whether looking up each case of `small` in `large` is cheaper than walking both lists.
 fn is_much_smaller(small: &Switch, large: &Switch) -> bool {
     small.other == Set::EMPTY && large.cases.len() > 4 * small.cases.len() + 16
 }
@@ -47,7 +47,8 @@ impl Store {
         result
     }
 
-    /// Joins the sets in pairs, and those in pairs again, so that n small ones cost n log n.
+    /// Combines many sets as a balanced tree. Adding n small sets to one growing result would cost n², and this costs n
+    /// log n.
     pub(crate) fn fold(&mut self, operation: Operation, mut sets: Vec<Set>) -> Set {
         let neutral = Set::from(operation == Operation::And);
         sets.retain(|set| *set != neutral);
@@ -83,9 +84,12 @@ impl Store {
         }
     }
 
+    /// Combines two switches on the same axis by merging their sorted cases. A key that only one of them has takes, in
+    /// the other, the set of the longest prefix around it.
     fn merge(&mut self, operation: Operation, [a, b]: [Set; 2], [left, right]: [Switch; 2]) -> Set {
         let (is_left_small, is_right_small) = (is_much_smaller(&left, &right), is_much_smaller(&right, &left));
-        // A small set often changes nothing in a large one, and that is quick to see.
+        // A small set often changes nothing in a large one. Checking that costs a few lookups, whereas a merge would
+        // copy every case of the large one.
         match operation {
             Operation::Or if is_left_small && self.combine(Operation::Minus, a, b) == Set::EMPTY => return b,
             Operation::Or if is_right_small && self.combine(Operation::Minus, b, a) == Set::EMPTY => return a,

@@ -1,4 +1,4 @@
-//! Puts a set into rows that people can read.
+//! Describes a set as a few rows of patterns that people can read, like the rules of a role.
 
 use std::rc::Rc;
 
@@ -9,7 +9,8 @@ use crate::diagram::{Key, Node, Store, Switch};
 use crate::witness::Texts;
 use crate::{Axis, Pattern, Set, recurse};
 
-/// Every combination of some patterns for each axis. An axis that is left out has any text.
+/// One row: a list of patterns for each axis, which stands for every combination of them. An axis that is left out
+/// matches any text.
 #[derive(Debug, Clone, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Product(Vec<(Axis, Rc<[Pattern]>)>);
 
@@ -34,7 +35,8 @@ impl Product {
     }
 }
 
-/// Patterns of one axis, by what is left to say of the later axes for them.
+/// The patterns of one axis, grouped by the set that remains for the later axes. Patterns with the same remainder can
+/// share their rows.
 type Parts = IndexMap<Set, Vec<Pattern>>;
 
 impl Store {
@@ -58,7 +60,7 @@ impl Store {
         rows
     }
 
-    /// All that the rows of a set take in.
+    /// The union of a set's rows. It can be larger than the set, because a row cannot express exceptions.
     fn hull(&mut self, set: Set) -> Set {
         self.hulls.get(&set).copied().unwrap_or_else(|| {
             let rows = self.cover(set).iter().map(|row| self.product(row)).collect();
@@ -68,7 +70,8 @@ impl Store {
         })
     }
 
-    /// A narrower class gets rows only for what those of the classes around it leave out.
+    /// The rows of a switch. A literal or a longer prefix gets rows only for what the rows of the prefixes around it do
+    /// not already cover.
     fn cover_switch(&mut self, switch: &Switch) -> Vec<Product> {
         let (mut parts, mut open): (Parts, Vec<(Option<&Key>, Set)>) = Default::default();
         for (class, set) in switch.classes() {
@@ -93,7 +96,8 @@ impl Store {
         rows.into_iter().map(join).collect()
     }
 
-    /// Gives what it says of the texts' own pattern, and so of every narrower one.
+    /// Adds to `parts` what `set` has for these texts beyond `said`, which wider rows already cover. Returns the part
+    /// that it listed under the texts' own pattern, since those rows also cover every narrower pattern.
     fn cover_texts(&mut self, set: Set, texts: &Texts<'_>, said: Set, parts: &mut Parts) -> Set {
         let set = self.combine(Operation::Minus, set, said);
         let Node::Bit { pattern, yes, no, .. } = *self.node(set) else {

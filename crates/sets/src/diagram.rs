@@ -37,7 +37,8 @@ impl From<bool> for Set {
 pub struct Axis(pub u32);
 
 impl Axis {
-    /// From here on, axes are given out by name. They hold what is not known, as flags do.
+    /// Axes from this one on are allocated by name. Each holds a text that the inputs do not tell, so it counts as an
+    /// unknown, as a flag does.
     pub(crate) const FIRST_NAMED: Self = Self(48);
     /// Where the flags stand among the axes.
     pub const FLAGS: Self = Self(u32::MAX - 2);
@@ -52,11 +53,11 @@ impl Axis {
 /// What a [`Flag`] stands for.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 pub enum Family {
-    /// Something that is settled once it is known who asks.
+    /// A test of the caller, such as membership of a group. It is settled once the caller is known.
     Fact,
-    /// Something that the inputs leave open, and that may stand in the way of a grant or lift a refusal.
+    /// A condition that the inputs leave open, and that may block a grant or lift a refusal.
     Doubt,
-    /// That something which was not read grants a right.
+    /// The possibility that something which was not read grants a right.
     Guess,
 }
 
@@ -81,7 +82,7 @@ pub(crate) struct Key {
 }
 
 impl Key {
-    /// A prefix comes right before all that it takes in.
+    /// The order of a switch's cases, in which a prefix comes right before all the keys that start with it.
     pub(crate) fn order(&self, text: &str, is_prefix: bool) -> Ordering {
         (&*self.text, !self.is_prefix).cmp(&(text, !is_prefix))
     }
@@ -126,14 +127,15 @@ pub(crate) struct Switch {
 }
 
 impl Switch {
-    /// The case of a literal, or the one that is around all of a prefix.
+    /// The case with exactly this key or, failing that, the case of the longest prefix around it.
     pub(crate) fn find(&self, text: &str, is_prefix: bool) -> Option<&Case> {
         let last = self.cases.partition_point(|case| case.key.order(text, is_prefix).is_le()).checked_sub(1)?;
         let mut around = std::iter::successors(self.cases.get(last), |case| self.cases.get(case.parent? as usize));
         around.find(|case| case.key.encloses(text) || case.key.order(text, is_prefix).is_eq())
     }
 
-    /// Each class of texts with where it leads, the wider before the narrower. None is the class of all other texts.
+    /// Each case with its set, wider keys before narrower ones. The key `None` stands for all texts that no case
+    /// matches.
     pub(crate) fn classes(&self) -> impl Iterator<Item = (Option<&Key>, Set)> {
         [(None, self.other)].into_iter().chain(self.cases.iter().map(|case| (Some(&case.key), case.set)))
     }
@@ -158,14 +160,15 @@ pub(crate) enum Node {
     },
 }
 
-/// What is worked out once for each node.
+/// Facts about a node that are computed once, when it is stored.
 #[derive(Debug, Clone, Copy, Default)]
 pub(crate) struct Summary {
     /// The axes and the families of flags that its diagram asks about.
     pub(crate) mask: u64,
-    /// For a flag: how many of its family follow one another along `no`, itself included.
+    /// For a flag: the length of the run of flags of the same family along the `no` edges, counting this one.
     run: u32,
-    /// A node further along that run, or the one after it. The distances double, so any is reached in a few skips.
+    /// A skip pointer to a node further along that run, or just past it. The distances double, so any node of the run
+    /// is reached in a logarithmic number of skips.
     pub(crate) skip: Set,
 }
 
@@ -188,10 +191,10 @@ pub(crate) struct Store {
     pub(crate) emptiness: FxHashMap<Set, bool>,
     pub(crate) intersections: FxHashMap<(Pattern, u32), Rc<[Pattern]>>,
     pub(crate) covers: FxHashMap<Set, Rc<[Product]>>,
-    /// The sets of one text each, which are asked for again and again.
+    /// A cache of the sets that match exactly one text, which callers ask for very often.
     pub(crate) singles: FxHashMap<Axis, FxHashMap<Rc<str>, Set>>,
     pub(crate) hulls: FxHashMap<Set, Set>,
-    /// How much more may be stored. None once that was not enough.
+    /// How much of the budget is left. `None` once it has run out.
     pub(crate) budget: Option<usize>,
 }
 
@@ -201,7 +204,8 @@ impl Store {
         Self { nodes, budget: Some(budget), ..Self::default() }
     }
 
-    /// False once the budget is spent, after which every result is meaningless, and comes quickly.
+    /// Counts work against the budget. Returns false once that has run out. From then on operations return at once with
+    /// meaningless results, so callers must check `Sets::is_exhausted` before they answer.
     pub(crate) fn spend(&mut self, amount: usize) -> bool {
         self.budget = self.budget.and_then(|left| left.checked_sub(amount));
         self.budget.is_some()
@@ -225,7 +229,7 @@ impl Store {
         }
     }
 
-    /// The set as a switch on this axis, before which it asks about none.
+    /// The set as a switch on `axis`. The set must not test any earlier axis.
     pub(crate) fn as_switch(&self, set: Set, axis: Axis) -> Switch {
         match self.node(set) {
             Node::Switch(switch) if switch.axis == axis => switch.clone(),
@@ -268,12 +272,13 @@ impl Store {
         self.resolve(switch.find(text, false).map_or(switch.other, |case| case.set), text)
     }
 
-    /// What a key gets from the class around it.
+    /// The set that applies to `key` if it has no case of its own, given the set of the prefix around it.
     pub(crate) fn inherited(&self, set: Set, key: &Key) -> Set {
         if key.is_prefix { set } else { self.resolve(set, &key.text) }
     }
 
-    /// Takes sorted cases, and leaves out those that say nothing new.
+    /// Makes a switch from sorted cases. A case that equals what it would inherit is left out, so that equal sets get
+    /// the same node.
     pub(crate) fn switch(&mut self, axis: Axis, sorted: Vec<(Key, Set)>, other: Set) -> Set {
         let (mut cases, mut parent): (Vec<Case>, Option<u32>) = (Vec::with_capacity(sorted.len()), None);
         let mut mask = axis.mask() | self.summary(other).mask;

@@ -1,11 +1,11 @@
-//! How surely something is so.
+//! How certain a result is, and a value for each degree of certainty.
 
 use crate::Answer;
 
-/// From the most certain to the least.
+/// How certain it is that something is allowed. The variants run from the most certain to the least.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Certainty {
-    /// The inputs allow it.
+    /// It is allowed, however the unknowns turn out.
     #[default]
     Sure,
     /// Something grants it, and something else may stand in the way.
@@ -15,10 +15,10 @@ pub enum Certainty {
 }
 
 impl Certainty {
-    /// In order.
+    /// Every degree, the most certain first.
     pub const ALL: [Self; 3] = [Self::Sure, Self::Doubtful, Self::Speculative];
 
-    /// Yes or unknown.
+    /// Yes if it is sure, and otherwise unknown.
     pub fn answer(self) -> Answer {
         if self == Self::Sure { Answer::Yes } else { Answer::Unknown }
     }
@@ -34,7 +34,7 @@ impl<T> Graded<T> {
         Self(Certainty::ALL.map(value))
     }
 
-    /// One of the values.
+    /// The value for one degree of certainty.
     pub fn at(&self, certainty: Certainty) -> &T {
         let [sure, doubtful, speculative] = &self.0;
         match certainty {

@@ -4,11 +4,11 @@ use std::collections::HashMap;
 
 use crate::Pattern;
 
-/// Values by patterns.
+/// A map from patterns to values, which is looked up by a text.
 #[derive(Debug)]
 pub struct PatternIndex<T> {
     literals: HashMap<String, Vec<T>>,
-    /// The others, by what their texts start with.
+    /// The patterns with wildcards, by the literal text that they start with.
     by_head: HashMap<String, Vec<(Pattern, T)>>,
 }
 

@@ -3,11 +3,12 @@
 use std::fmt;
 use std::rc::Rc;
 
-/// What stands for a `*` in an example. No pattern that people write singles it out.
+/// The text that replaces a `*` in an example. Nobody writes a pattern that singles it out.
 pub const UNNAMED: &str = "<any>";
 /// An intersection that takes more patterns than this is not written out.
 const MAX_ALTERNATIVES: usize = 32;
-/// Nor is one of two patterns whose lengths multiply to more than this, after the start that they share.
+/// An intersection is not computed either if the lengths of the two patterns, after the start that they share, multiply
+/// to more than this.
 const MAX_CELLS: usize = 20_000;
 
 /// One place of a [`Pattern`].
@@ -24,7 +25,7 @@ pub enum Token {
 }
 
 impl Token {
-    /// Whether it takes every character that `other`, which is no `*`, takes.
+    /// Whether this token matches every character that `other` matches. Always false if `other` is a `*`.
     fn covers(self, other: Self) -> bool {
         match (self, other) {
             (_, Self::Any) => false,
@@ -34,7 +35,7 @@ impl Token {
         }
     }
 
-    /// The narrower of two tokens that take a character in common.
+    /// The narrower of two tokens, or `None` if no character matches both.
     fn narrower(self, other: Self) -> Option<Self> {
         if self.covers(other) { Some(other) } else { other.covers(self).then_some(self) }
     }
@@ -63,7 +64,7 @@ impl Pattern {
         text.chars().map(Token::Char).collect()
     }
 
-    /// The texts that start so.
+    /// The texts that begin with `start`.
     pub fn prefix(start: &str) -> Self {
         start.chars().map(Token::Char).chain([Token::Any]).collect()
     }
@@ -135,7 +136,7 @@ impl Pattern {
         self.filled(UNNAMED)
     }
 
-    /// The text in which this stands for each `*`.
+    /// One of its texts, with `filling` in place of each `*`.
     pub fn filled(&self, filling: &str) -> String {
         let mut text = String::new();
         for token in self.0.iter() {
@@ -195,7 +196,8 @@ fn walk(outer: &[Token], mut inner: impl Iterator<Item = Token> + Clone) -> bool
     }
 }
 
-/// Works out the intersection of each pair of endings, from the shortest to the whole.
+/// Intersects two patterns by dynamic programming over their suffixes, from the shortest to the whole. Gives `None` if
+/// the result takes too many patterns.
 fn intersect(a: &[Token], b: &[Token]) -> Option<Vec<Pattern>> {
     let after = |token: Token, rests: &[Pattern]| -> Vec<Pattern> {
         rests.iter().map(|rest| [token].into_iter().chain(rest.0.iter().copied()).collect()).collect()
@@ -224,7 +226,7 @@ fn intersect(a: &[Token], b: &[Token]) -> Option<Vec<Pattern>> {
     below.pop()
 }
 
-/// Without those that another includes, and with the longest first, since those read best.
+/// Drops each pattern that another one includes, and puts the longest first, since those make the clearest examples.
 fn widest(patterns: Vec<Pattern>) -> Vec<Pattern> {
     let mut kept: Vec<Pattern> = Vec::new();
     for pattern in patterns {

@@ -1,4 +1,4 @@
-//! All that can be done with sets.
+//! The public operations on sets.
 
 use std::cell::RefCell;
 use std::ops::RangeInclusive;
@@ -11,7 +11,7 @@ use crate::combine::Operation;
 use crate::diagram::{Node, Store};
 use crate::{Axis, Family, Flag, Graded, Pattern, Point, Product, Set};
 
-/// Makes sets and holds them.
+/// The store that owns all sets of one analysis. A [`Set`] is only a handle into it.
 pub struct Sets(RefCell<Store>);
 
 impl Sets {
@@ -56,7 +56,8 @@ impl Sets {
         })
     }
 
-    /// An axis for a text that is not known. [`Self::grade`] takes it for a doubt.
+    /// An axis for a text that the inputs do not tell. [`Self::grade`] treats a test of it as it does a
+    /// [`Family::Doubt`].
     pub fn named_axis(&self, name: &str) -> Axis {
         Axis(Axis::FIRST_NAMED.0 + self.0.borrow_mut().named_axes.insert_full(name.to_owned()).0 as u32)
     }
@@ -144,7 +145,8 @@ impl Sets {
         self.exists(set, Axis::FIRST_NAMED..=Axis::FLAGS)
     }
 
-    /// The tuples that are in the set however the unknown is settled, with no guess coming true, and at all.
+    /// Removes the unknowns from a set, once for each certainty: the tuples that are in it however the unknowns turn
+    /// out, those that can be in it without any [`Family::Guess`], and those that can be in it at all.
     pub fn grade(&self, set: Set) -> Graded<Set> {
         if !self.0.borrow().summary(set).has_unknowns() {
             return Graded([set; 3]);
@@ -159,7 +161,8 @@ impl Sets {
         self.0.borrow().summary(set).mask & family.mask() != 0
     }
 
-    /// Whether it has no tuple. With `?` in a pattern, an empty set may pass for one that has.
+    /// Whether the set is empty. If patterns contain `?`, an empty set may be reported as not empty, but never the
+    /// reverse.
     pub fn is_empty(&self, set: Set) -> bool {
         self.0.borrow_mut().is_empty(set)
     }
@@ -179,7 +182,8 @@ impl Sets {
         self.0.borrow_mut().witness(set)
     }
 
-    /// A few rows that take in all of the set, the widest first. A row may take in more, but its widest tuple is the set's.
+    /// A few rows that together cover the set, the widest first. A row cannot express exceptions, so it may cover more
+    /// than the set, but its most general tuple is always in the set.
     pub fn cover(&self, set: Set) -> Rc<[Product]> {
         self.0.borrow_mut().cover(set)
     }
@@ -189,14 +193,16 @@ impl Sets {
         self.0.borrow_mut().product(product)
     }
 
-    /// The texts that the set has on an axis before which it asks about none. None unless they are all literals.
+    /// The texts that the set has on `axis`, or `None` if it has a pattern there. The set must not test any earlier
+    /// axis.
     pub fn literals(&self, set: Set, axis: Axis) -> Option<Vec<Rc<str>>> {
         let switch = self.0.borrow().as_switch(set, axis);
         let used = switch.classes().filter(|(_, set)| *set != Set::EMPTY);
         used.map(|(key, _)| key.filter(|key| !key.is_prefix).map(|key| Rc::clone(&key.text))).collect()
     }
 
-    /// Splits a set on such an axis: into what it has by patterns, and a part for each literal that has more.
+    /// Splits a set on `axis` into one part for what its patterns give, and one part for each literal that has more
+    /// than that. The set must not test any earlier axis.
     pub fn split(&self, set: Set, axis: Axis) -> Vec<Set> {
         let mut store = self.0.borrow_mut();
         let switch = store.as_switch(set, axis);
@@ -212,8 +218,8 @@ impl Sets {
         parts
     }
 
-    /// What is left of the set once all axes before the flags have a text, each with a pattern for its texts on the
-    /// first axis, `first`.
+    /// The set's tails: the diagrams that remain once every axis before the flags has a text. Each comes with the
+    /// pattern on the first axis, `first`, that leads to it.
     pub fn tails(&self, set: Set, first: Axis) -> Vec<(Pattern, Set)> {
         let (store, mut tails) = (self.0.borrow(), Vec::new());
         for (class, set) in store.as_switch(set, first).classes() {
@@ -239,7 +245,7 @@ impl Sets {
     }
 }
 
-/// The nodes of a diagram, down to those that are not to be entered.
+/// All nodes of a diagram, without descending below those for which `enters` is false.
 fn reachable(store: &Store, set: Set, enters: impl Fn(&Node) -> bool) -> Vec<Set> {
     let (mut found, mut seen, mut done) = (vec![set], FxHashSet::default(), 0);
     while let Some(node) = found.get(done).map(|set| store.node(*set)) {

@@ -1,4 +1,4 @@
-//! Whether a set has a tuple, and which.
+//! Decides whether a set is empty, and finds a tuple in it if it is not.
 
 use std::rc::Rc;
 
@@ -32,8 +32,8 @@ impl<'s> Texts<'s> {
         Self { switch, class, pattern: class.map_or_else(Pattern::any, Key::pattern), avoided: Vec::new() }
     }
 
-    /// False only if there are none. A pattern's example is matched only by the patterns that include it, so no
-    /// several of them can do together what none does alone.
+    /// False only if there is no such text. A pattern's example matches only the patterns that include the whole
+    /// pattern, so it is enough to test the avoided patterns one at a time.
     fn may_exist(&self) -> bool {
         !self.avoided.iter().any(|avoided| avoided.includes(&self.pattern))
             && self.switch.find(&self.pattern.example(), false).map(|case| &case.key) == self.class
@@ -63,7 +63,7 @@ impl Store {
         (Some(outside).filter(Texts::may_exist), inside.collect())
     }
 
-    /// Where some bits end, whether or not a text gets there.
+    /// The nodes below a chain of bits, including those that no text can reach.
     fn ends(&self, set: Set) -> Vec<Set> {
         let (mut pending, mut seen, mut ends) = (vec![set], FxHashSet::default(), Vec::new());
         while let Some(set) = pending.pop() {
@@ -75,7 +75,7 @@ impl Store {
         ends
     }
 
-    /// Takes from `wanted` each end that one of the texts gets to, and adds it to `found` with an example.
+    /// Moves each node of `wanted` that one of the texts can reach to `found`, together with such a text.
     fn explore(&mut self, set: Set, texts: &Texts<'_>, wanted: &mut Vec<Set>, found: &mut Vec<(String, Set)>) {
         let Node::Bit { pattern, yes, no, .. } = *self.node(set) else {
             return found.extend(wanted.extract_if(.., |it| *it == set).map(|end| (texts.example(), end)));
@@ -88,7 +88,7 @@ impl Store {
         }
     }
 
-    /// Where the texts of one class lead, each with an example.
+    /// The nodes that the texts of one case can reach, each with an example of such a text.
     fn exits(&mut self, switch: &Switch, class: Option<&Key>, set: Set) -> Vec<(String, Set)> {
         let (mut wanted, mut found) = (self.ends(set), Vec::new());
         wanted.retain(|end| *end != Set::EMPTY);
@@ -96,7 +96,7 @@ impl Store {
         found
     }
 
-    /// Where any text of a switch leads.
+    /// Every node below a switch that some text can reach.
     pub(crate) fn children(&mut self, switch: &Switch) -> Vec<Set> {
         let mut children = Vec::new();
         for (class, set) in switch.classes() {
@@ -108,7 +108,7 @@ impl Store {
         children
     }
 
-    /// A text of the widest class that leads to a tuple, and where it leads.
+    /// A text that leads to a set which is not empty, with that set. It is taken from the widest case that has one.
     fn first_exit(&mut self, switch: &Switch) -> Option<(String, Set)> {
         switch
             .classes()

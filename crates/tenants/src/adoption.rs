@@ -134,7 +134,8 @@ impl Planner<'_, '_> {
         self.goal != Goal::Destroy && self.member_roles.contains(&role_key(arn))
     }
 
-    /// A fence must not be handed back to the role's owner.
+    /// Refuses to release a role that still has the Deny which an interrupted `apply` left on it. Its owner would get
+    /// back a role that can do nothing.
     pub(crate) fn check_release(&mut self, role: &StoredRole) {
         if self.plan.removes && role.inline.contains_key(FENCE_POLICY) {
             let message = format!("the adopted role {} is fenced off by a run that did not finish", role.name);

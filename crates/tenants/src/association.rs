@@ -11,9 +11,9 @@ use crate::{
 /// What is done to one account's association.
 #[derive(Debug, Clone)]
 pub struct AssociationChange<'a> {
-    /// Whose.
+    /// The service account that it is for.
     pub account: AccountName,
-    /// What.
+    /// The calls to make.
     pub action: AssociationAction<'a>,
     /// For people, as in a [`RoleChange`](crate::RoleChange).
     pub lines: Vec<String>,
@@ -26,16 +26,16 @@ pub enum AssociationAction<'a> {
     Create {
         /// The role's ARN.
         role: String,
-        /// The set's.
+        /// The TenantSet's ownership tags.
         tags: BTreeMap<String, String>,
     },
     /// It is adopted or mended.
     Update {
-        /// As it is.
+        /// The association as EKS has it now.
         stored: &'a StoredAssociation,
         /// If set, it gets this role and loses all else that it was given.
         role: Option<String>,
-        /// Those that it lacks.
+        /// The tags to add.
         tags: BTreeMap<String, String>,
     },
     /// It is deleted.
@@ -126,7 +126,8 @@ impl<'a> Planner<'a, '_> {
         }
     }
 
-    /// Comes after the leftover accounts.
+    /// Plans the removal of associations that no member has any more. It reads the plan's leftover accounts, so those
+    /// must be planned first.
     pub(crate) fn leftover_associations(&mut self) {
         let Self { desired, observed, goal, .. } = *self;
         let members: BTreeSet<AccountName> = desired.roles.iter().map(DesiredRole::account_name).collect();
@@ -150,7 +151,8 @@ impl<'a> Planner<'a, '_> {
         }
     }
 
-    /// Only a set that spells out its cluster can lose the name that its associations are found by.
+    /// Refuses a plan that could leave associations behind. They are looked up by the cluster's name, which a set that
+    /// gives only its issuer and account does not have.
     pub(crate) fn check_cluster_name(&mut self) {
         let Self { desired, observed, .. } = *self;
         // An adopted role may have come with such a trust policy.

@@ -26,7 +26,7 @@ impl DesiredRole {
         former.filter(|arn| role_key(arn) != role_key(&self.arn) || account_of(arn) != account_of(&self.arn))
     }
 
-    /// For people. Empty if the account is not pointed elsewhere.
+    /// The lines of a plan that say what the account loses. Empty if it keeps its role.
     pub(crate) fn losses(&self, observed: &Observed) -> Vec<String> {
         let Some(arn) = self.former_role(observed) else { return Vec::new() };
         let former = match observed.former_roles.get(arn) {

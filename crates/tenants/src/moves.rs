@@ -100,7 +100,8 @@ impl Desired {
             Mechanism::PodIdentity => {
                 let is_ours = |it: &StoredAssociation| self.owns_association(it).is_ok();
                 association = observed.associations.get(&name).filter(|it| is_ours(it) || it.role == role.arn);
-                // Also for one that an earlier account has left, since the trust is what makes a plan look for it.
+                // The trust is also kept for an association of the member's previous account. A plan looks for
+                // associations only while a role trusts Pod Identity, so it would otherwise lose sight of that one.
                 let mut serving = observed.associations.values().filter(|it| it.role == role.arn);
                 stored.is_some_and(|it| it.trusts_pod_identity()) && serving.any(|it| is_ours(it) || it.account == name)
             }

@@ -24,7 +24,7 @@ pub struct Pod {
 #[derive(Debug, Clone)]
 pub(crate) struct Container {
     pub(crate) name: String,
-    /// The inner None is a value that comes from elsewhere.
+    /// The value of `AWS_ROLE_ARN`, if it is set. The inner `None` is a value that comes from `valueFrom`.
     pub(crate) role: Option<Option<String>>,
     pub(crate) has_token_file: bool,
     pub(crate) has_static_key: bool,

@@ -28,9 +28,9 @@ impl<T> Found<T> {
 /// A Pod Identity association as EKS has it. A service account has at most one.
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
 pub struct StoredAssociation {
-    /// What calls name it by.
+    /// Its ID, by which calls to EKS name it.
     pub id: String,
-    /// What its tags are set by.
+    /// Its ARN, which is needed to change its tags.
     pub arn: String,
     /// Whose pods it serves.
     pub account: AccountName,
@@ -44,7 +44,7 @@ pub struct StoredAssociation {
     pub omits_session_tags: bool,
     /// The add-on that manages it.
     pub owner: Option<String>,
-    /// All of them.
+    /// All of its tags.
     pub tags: BTreeMap<String, String>,
 }
 
@@ -70,15 +70,15 @@ pub(crate) fn role_key(arn: &str) -> String {
 /// A role as IAM has it. Documents are as IAM sent them, for [`Document::parse`](keelgate_iam::policy::Document::parse).
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
 pub struct StoredRole {
-    /// As it was spelled at its creation.
+    /// Its name, in the case with which it was created.
     pub name: String,
-    /// With a slash at each end.
+    /// Its path, with a slash at each end.
     pub path: String,
-    /// With its path.
+    /// Its ARN, including the path.
     pub arn: String,
     /// Its trust policy.
     pub trust: String,
-    /// All of them.
+    /// All of its tags.
     pub tags: BTreeMap<String, String>,
     /// The ARN of its permissions boundary.
     pub boundary: Option<String>,

@@ -8,7 +8,8 @@ use crate::policy::Glob;
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub(super) enum Test {
     Settled(bool),
-    /// It binds at least as tightly as `&&`.
+    /// An expression to evaluate at admission. It binds at least as tightly as `&&`, so it can be joined without
+    /// parentheses.
     Open(String),
 }
 

@@ -50,7 +50,8 @@ impl<'c> Guard<'c> {
         }
         let in_the_way = self.allows.iter().filter(|(_, allow)| denies.iter().any(|it| asked.may_meet(it, allow)));
         let is_allowed = Test::any(in_the_way.map(|&(entry, allow)| {
-            // The Deny's own entry is tested once, below. Only where its failure refuses must that outweigh an Allow.
+            // The match conditions of the Deny's own entry are tested once, below. They are repeated for an Allow of
+            // that entry only under `failurePolicy: Deny`, where an error in them must override the Allow.
             let is_tested = std::ptr::eq(entry, self.entry) && entry.failure_policy == FailurePolicy::NoOpinion;
             let is_asked = if is_tested { Test::ALWAYS } else { asked.satisfies(&entry.conditions, Effect::Allow) };
             Test::all([asked.is_allowed_by(allow, draft), is_asked])

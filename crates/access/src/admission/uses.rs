@@ -142,7 +142,8 @@ impl References {
             name: name.to_owned(),
             is_namespace_open: are_qualified,
         };
-        // The first closing is about the same objects, and covers `get` where the rule names only `list`.
+        // The first rule that a seal adds is about the same objects. It covers `get` even if the rule itself names only
+        // `list`.
         let denies: Vec<&Rule> = guard.rule.with_closings(false).take(2).collect();
         let refuses = guard.refuses(&denies, &asked, draft);
         if refuses == Test::NEVER {

@@ -34,7 +34,7 @@ impl Chain {
             return Some("the CustomResourceDefinitions differ".into());
         }
         let (old, new) = (Deciders::of(earlier), Deciders::of(self));
-        // For each old decider, the new position by which every Deny that stood before it has had its turn.
+        // For each old decider, the last position in the new chain of any Deny that used to come before it.
         let (mut denied_by, mut latest) = (Vec::new(), None);
         for decider in &old.all {
             denied_by.push(latest);

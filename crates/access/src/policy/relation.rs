@@ -19,7 +19,8 @@ impl Rule {
         let spares_no_more = match (&self.except, &other.except) {
             (None, _) => true,
             (Some(_), None) => false,
-            // Which streams an exception for a verb spares hangs on how both parts are written.
+            // Whether an exception for a verb also spares WebSocket streams depends on how both parts are written, so
+            // only identical rules are compared.
             (Some(own), Some(others)) if !own.verbs.is_empty() => own == others && self.matcher == other.matcher,
             (Some(own), Some(others)) => others.includes(own),
         };
@@ -27,7 +28,7 @@ impl Rule {
             && self.lasts_as_long_as(other)
             && self.matcher.includes(&other.matcher)
             && spares_no_more
-            // A condition is also tried with a second verb only where the rule was widened to the first.
+            // A condition that reads the verb is evaluated again for each widening, and those depend on the matcher.
             && (!self.when.may_read_verb() || self.matcher == other.matcher)
             && (self.takes_anonymous() || !other.takes_anonymous())
     }

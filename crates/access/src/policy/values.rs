@@ -223,7 +223,7 @@ impl Found {
     }
 }
 
-/// None if it may be about any group.
+/// The matcher's API groups. Empty if it has none or one of them is a pattern.
 fn literal_groups(matcher: &Matcher) -> Vec<&str> {
     let are_literal = matcher.api_groups.iter().all(Glob::is_literal);
     texts(&matcher.api_groups).filter(|_| are_literal).collect()

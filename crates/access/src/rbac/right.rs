@@ -121,7 +121,7 @@ impl Rights<'_> {
         self.any_covering(right, |_| true)
     }
 
-    /// Whether one of them covers `right`, and more.
+    /// Whether one of them covers `right` and is strictly wider.
     pub fn exceed(&self, right: &Right) -> bool {
         self.any_covering(right, |other| !right.covers(other))
     }

@@ -28,7 +28,7 @@ impl Deployment {
     }
 }
 
-/// What a request meets.
+/// Which authorizers a caller's requests pass through.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Way {
     /// kube-apiserver runs the whole chain itself.

@@ -1,4 +1,4 @@
-//! Which answers an unread input could turn.
+//! Decides which answers an unread input could change, so that only those become unknown.
 
 use keelgate_access::chain::{Conclusion, Outcome};
 use keelgate_access::policy::Glob;

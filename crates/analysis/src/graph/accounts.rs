@@ -1,4 +1,5 @@
-//! The service accounts that the inputs show, name, or would treat in a special way if they were made.
+//! Lists the service accounts that the graph considers: those that the inputs define or name, and those that do not
+//! exist but would match a pattern in a rule or a trust policy if someone created them.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -12,18 +13,19 @@ use crate::space::{Attribute, Side, user_subject};
 const PREFIX: &str = "system:serviceaccount:";
 pub(super) const DEFAULT: &str = "default";
 
-/// Whether an account is there.
+/// Whether a service account exists.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Presence {
-    /// It is, or the inputs do not say.
+    /// It exists, or the inputs do not list all accounts and so cannot rule it out.
     There,
-    /// Something names it, and it is not.
+    /// Something refers to it, but it does not exist.
     Absent,
-    /// Nothing names it, and a pattern would take it in.
+    /// Nothing refers to it by name, but it would match a pattern if someone created it.
     Imagined,
 }
 
-/// Either part of a name may have wildcards, and then stands for one that could be made.
+/// The service accounts of an estate. A wildcard in a namespace or a name stands for an account that someone could
+/// create to match it.
 pub(super) struct Accounts(pub(super) BTreeMap<ObjectName, Presence>);
 
 impl Accounts {
@@ -73,7 +75,8 @@ impl Accounts {
         }
         for namespace in namespaces {
             let flags = |name| side.space.flags_of(&Attribute::User(Identity::service_account_user(&namespace, name)));
-            // Where the chain singles out the default account, a new one would be treated otherwise.
+            // The default account usually stands for every account of its namespace. It cannot where the chain treats
+            // it specially, so another account is added.
             imagined.extend(
                 (flags(DEFAULT) != flags("*")).then(|| ObjectName { namespace: namespace.clone(), name: "*".into() }),
             );
@@ -93,7 +96,7 @@ impl Accounts {
         self.0.keys().filter(|id| id.name == DEFAULT && !has_wildcard(&id.namespace)).map(|id| id.namespace.as_str())
     }
 
-    /// Those that a route may start from.
+    /// The accounts from which a route may start.
     pub(super) fn sources(&self) -> impl Iterator<Item = &ObjectName> {
         self.0.iter().filter(|(_, presence)| **presence != Presence::Imagined).map(|(id, _)| id)
     }
@@ -103,12 +106,13 @@ pub(super) fn has_wildcard(pattern: &str) -> bool {
     pattern.contains(['*', '?'])
 }
 
-/// Either part may have wildcards still, and then stands for one that could be made. Where the name of the account that
-/// every namespace has will do, it is that. None for a pattern that takes in no account, or all of them.
+/// A service account whose user name matches `pattern`, or `None` if the pattern matches no account or every account.
+/// The name is `default` if that matches, since every namespace has that account. Otherwise the result keeps the
+/// pattern's wildcards, and stands for an account that someone could create.
 pub(super) fn account_like(pattern: &str) -> Option<ObjectName> {
     let rest = pattern.strip_prefix(PREFIX).unwrap_or(pattern);
     let (before, name) = rest.rsplit_once(':').unwrap_or(("*", rest));
-    // Without the whole prefix, a wildcard stands for some of that.
+    // If the pattern does not spell out the prefix, a part of that prefix must not be mistaken for the namespace.
     let namespace =
         before.rsplit(':').next().filter(|last| rest != pattern || !PREFIX.split(':').any(|it| it == *last));
     let (namespace, name) = (namespace.unwrap_or("*"), if is_like(name, DEFAULT) { DEFAULT } else { name });

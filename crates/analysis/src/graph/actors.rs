@@ -1,4 +1,5 @@
-//! What an identity in the cluster holds, and where its requests lead.
+//! Expands an actor, which is an identity that makes requests to Kubernetes: the rights that it holds, and the nodes
+//! that those rights lead to.
 
 use std::collections::BTreeMap;
 
@@ -19,12 +20,13 @@ impl Graph<'_> {
         Grants { rbac: self.sets.or(grants.rbac, actor.given), ..grants }
     }
 
-    /// With flags for what the inputs leave open.
+    /// All requests that the actor may make. What the inputs leave open stays in the set as flags.
     pub(super) fn rights(&self, actor: &Actor) -> Set {
         self.side.rights(&actor.caller, self.grants(actor), actor.within)
     }
 
-    /// The rights that lead on. Admission lets a kubelet create only mirror pods, which use no Secret and no account.
+    /// The actor's rights, less those that are useless for getting further. A kubelet may create pods, but
+    /// NodeRestriction admits only mirror pods, which can use no Secret and no service account.
     pub(super) fn usable_rights(&self, actor: &Actor) -> Graded<Set> {
         let grants = self.grants(actor);
         let node = if grants.node == Set::EMPTY {
@@ -46,7 +48,8 @@ impl Graph<'_> {
         (Graded::from_fn(|it| Holdings { requests: *rights.at(it), ..Holdings::default() }), onward)
     }
 
-    /// What it can give to others, and whom it becomes by giving to itself, with its requests `within` some.
+    /// The rights that an actor could grant to others by writing RBAC, and the edges to what it becomes by granting
+    /// them to itself. Only its requests in `within` are used.
     pub(super) fn expand_giver(&self, actor: &Actor, within: Set) -> (Graded<Set>, Vec<Onward>) {
         let (usable, mut offers, mut onward) = (self.usable_rights(actor), Graded::<Set>::default(), Vec::new());
         let [sure, doubtful] =
@@ -59,7 +62,7 @@ impl Graph<'_> {
         (offers, onward)
     }
 
-    /// Where some ways are open to these rights.
+    /// For each lead, the namespaces and names in which `rights` are enough for one of `ways`.
     pub(super) fn places<'w>(
         &self,
         ways: impl Iterator<Item = &'w Way>,
@@ -76,7 +79,8 @@ impl Graph<'_> {
         places
     }
 
-    /// Many actors have the same rights that lead on, such as a group and the IAM role that logs in with it.
+    /// The edges to the hubs that these rights open. The result is cached because many actors have the same rights,
+    /// such as a group and the IAM role that logs in with it.
     fn hubs_of(&self, rights: &Graded<Set>, confinement: Confinement) -> Vec<Onward> {
         let rights = Graded(rights.0.map(|it| self.sets.and(it, self.ways.relevant)));
         let mut known = self.hubs.borrow_mut();
@@ -88,7 +92,8 @@ impl Graph<'_> {
     fn find_hubs(&self, rights: &Graded<Set>, confinement: Confinement) -> Vec<(Lead, Set, Certainty)> {
         let (sets, mut hubs, mut known) = (self.sets, Vec::new(), BTreeMap::<Lead, Set>::new());
         for certainty in Certainty::ALL {
-            // What the same rights gave at the grade before need not be worked out again.
+            // If the rights are the same as at the previous certainty, a way that was tried there need not be tried
+            // again.
             let is_new = |way: &&Way| match certainty {
                 Certainty::Sure => way.doubt.is_none(),
                 Certainty::Doubtful => way.doubt.is_some() || rights.at(certainty) != rights.at(Certainty::Sure),

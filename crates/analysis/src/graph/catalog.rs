@@ -1,4 +1,5 @@
-//! Whom each kind of hub leads to, by the place that it takes.
+//! Lists the nodes that each kind of hub leads to. For example, the hub "runs pods in shop" leads to every service
+//! account in that namespace.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::rc::Rc;
@@ -17,7 +18,8 @@ use super::{Graph, Party};
 use crate::estate::workload::Workload;
 use crate::space::{Attribute, Caller, Choices, Known, NAME, NAMESPACE, Side, user_subject};
 
-/// The controllers that apply what their objects say with their own rights, by the names of their accounts.
+/// GitOps controllers, by patterns for the names of their service accounts. They apply manifests with their own rights,
+/// whoever wrote the object that asks for it.
 const CONTROLLERS: [(Lead, &str); 3] = [
     (Lead::ArgoCd, "*application-controller"),
     (Lead::Kustomize, "*kustomize-controller"),
@@ -26,13 +28,14 @@ const CONTROLLERS: [(Lead, &str); 3] = [
 
 /// One thing that a hub can lead to.
 pub(super) struct Entry {
-    /// Empty if it is in none.
+    /// Its namespace, or empty if it has none.
     pub(super) namespace: String,
-    /// The hub must have one of these names there.
+    /// The hub leads here only if it covers one of these names in that namespace.
     pub(super) name: Pattern,
     pub(super) to: Node,
     pub(super) doubt: Option<Rc<str>>,
-    /// Another entry that gets as far makes the better example.
+    /// It is a kubelet or one of Kubernetes' own identities. Among equally short paths, one through another entry is
+    /// shown.
     pub(super) is_far_fetched: bool,
 }
 
@@ -40,15 +43,15 @@ pub(super) struct Entry {
 pub(super) struct Catalog<'e> {
     entries: HashMap<Lead, BTreeMap<String, Vec<Rc<Entry>>>>,
     pub(super) workloads: Vec<&'e Workload>,
-    /// Those that use a Secret which admission protects.
+    /// The workloads that use a Secret which our admission policies protect.
     pub(super) sealed_workloads: Vec<&'e Workload>,
     /// The namespaces with such Secrets.
     pub(super) sealed: Set,
     /// The users and groups that a binding or the chain names.
     pub(super) people: BTreeSet<Subject>,
-    /// Those of them that are patterns, each after its kind.
+    /// Those of their names that are patterns, each with its kind, `User` or `Group`.
     pub(super) patterns: Vec<(&'static str, Pattern)>,
-    /// The namespaces of which the inputs say which pods run there.
+    /// The namespaces for which the inputs show what pods run there.
     pub(super) seen: Set,
 }
 
@@ -132,7 +135,7 @@ impl<'e> Catalog<'e> {
         let mut add_ways = |[pods, minted, secret]: [Lead; 3], doubt: &Option<Rc<str>>| {
             let of_pods = [Some(actor.clone()), token(true)].map(|to| (pods, &any, to));
             let of_tokens = [Some(actor.clone()), token(false)].map(|to| (minted, &name, to));
-            // STS refuses the token of a Secret.
+            // A token from a Secret gives only the account's identity in the cluster, because STS does not accept it.
             for (lead, name, to) in of_pods.into_iter().chain(of_tokens).chain([(secret, &any, Some(actor.clone()))]) {
                 to.into_iter().for_each(|to| self.add(lead, namespace, name.clone(), to, doubt.clone()));
             }
@@ -198,7 +201,7 @@ impl Graph<'_> {
     /// The entries of a lead that lie in these places.
     pub(super) fn entries(&self, lead: Lead, places: Set) -> Vec<&Rc<Entry>> {
         let (sets, Some(all)) = (self.sets, self.catalog.entries.get(&lead)) else { return Vec::new() };
-        // The nodes are the same from whichever namespace.
+        // A privileged pod reaches the same cluster nodes whichever namespace it runs in.
         let places = if lead == Lead::Host { Set::ALL } else { places };
         let namespaces: Vec<(&String, &Vec<Rc<Entry>>)> = match sets.literals(places, NAMESPACE) {
             Some(listed) => listed.iter().filter_map(|namespace| all.get_key_value(&**namespace)).collect(),

@@ -1,14 +1,14 @@
-//! What each node has in effect: the union over all that it gets to.
+//! Computes each node's effective holdings: the union of its own and those of every node that it can reach.
 
 use keelgate_sets::{Certainty, recurse};
 
 use super::Graph;
 use super::node::{Holdings, NodeId};
 
-/// Nodes that all get to one another, and so have the same.
+/// A strongly connected component. Its nodes all reach one another, so they have the same effective holdings.
 pub(super) struct Component {
     pub(super) members: Vec<NodeId>,
-    /// The components that its edges lead to, which all stand before it.
+    /// The components that its edges lead to. They all come before it in the list.
     pub(super) next: Vec<usize>,
     pub(super) holdings: Holdings,
 }
@@ -17,7 +17,7 @@ pub(super) struct Component {
 #[derive(Default)]
 pub(super) struct Closure {
     pub(super) components: Vec<Component>,
-    /// For each node.
+    /// The state of the search for each node, by its ID.
     marks: Vec<Mark>,
 }
 

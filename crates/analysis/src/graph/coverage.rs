@@ -1,4 +1,5 @@
-//! What the answers leave out. It is said once, and makes no answer unknown.
+//! Lists what an analysis did not read or does not model. These remarks are printed once, and do not make any answer
+//! unknown.
 
 use std::collections::HashSet;
 

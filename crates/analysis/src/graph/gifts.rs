@@ -1,6 +1,8 @@
-//! The rights that an actor can have RBAC give: by binding, by escalating, or by handing on what it holds.
+//! Finds the rights that an actor can grant by writing roles and bindings: with `bind`, with `escalate`, or by passing
+//! on rights that it holds.
 //!
-//! Kubernetes checks what a writer holds against RBAC alone. So a right that a Deny stops can still be given away.
+//! Kubernetes checks a writer's own rights against RBAC alone. A right that a Deny takes from the writer can therefore
+//! still be granted to someone else.
 
 use std::collections::HashMap;
 
@@ -13,20 +15,21 @@ use super::ways::{CHANGE, Join, Need, places_of};
 use super::{Graph, StepKind};
 use crate::space::{Grants, NAME, NAMESPACE};
 
-/// Stands for the receiver in a gift's text.
+/// The placeholder for the receiver's name in [`RbacWrite::text`].
 pub(super) const RECEIVER: &str = "{}";
 
+/// One way to grant rights by writing roles or bindings.
 pub(super) struct Gift {
     pub(super) kind: StepKind,
     /// Such as `bind {} to ClusterRole edit`.
     pub(super) text: String,
     /// What RBAC then allows the receiver.
     pub(super) what: Set,
-    /// It takes one request of each.
+    /// The writer must be allowed one request from each of these sets.
     pub(super) needs: Vec<Set>,
 }
 
-/// An actor as a writer of RBAC.
+/// Works out the grants that one actor can make.
 pub(super) struct Giver<'g, 'e> {
     graph: &'g Graph<'e>,
     rights: Set,
@@ -34,9 +37,10 @@ pub(super) struct Giver<'g, 'e> {
     held: Set,
     held_everywhere: Set,
     gifts: Vec<Gift>,
-    /// It is asked only what it could offer at most, and what it could give itself.
+    /// Only an upper bound on what it can grant to others is wanted, so bindings that add nothing to that are skipped.
     is_estimating: bool,
-    /// What it can give to those in a binding by rewriting its role or, with none, to anyone.
+    /// A cache of what it can grant to the subjects of each binding by rewriting the bound role. The key `None` holds
+    /// what it can grant to anyone.
     known: HashMap<Option<ObjectName>, Set>,
 }
 
@@ -65,7 +69,8 @@ impl<'e> Graph<'e> {
         })
     }
 
-    /// At least all that an actor could give to anyone, and what it becomes if it gives itself all that it can.
+    /// An upper bound on what an actor could grant to anyone and, if it gains by granting itself all that it can, the
+    /// actor that it then becomes.
     pub(super) fn offers(&self, actor: &Actor, rights: Set, certainty: Certainty) -> (Set, Option<Actor>) {
         let (sets, Some(mut giver)) = (self.sets, self.giver(actor, rights, certainty)) else {
             return (Set::EMPTY, None);
@@ -109,7 +114,8 @@ impl Giver<'_, '_> {
         }
     }
 
-    /// What it can give to anyone, and then by rewriting the roles that the receiver is bound to.
+    /// Every grant that it can make to `receiver`: those that work for anyone, and those that rewrite a role to which
+    /// the receiver is already bound.
     pub(super) fn gifts_to(&mut self, receiver: &Identity) -> Vec<Gift> {
         self.add_for_anyone();
         self.graph.side.bindings_of(receiver).for_each(|(binding, role)| self.rewrite(binding, role));
@@ -117,7 +123,8 @@ impl Giver<'_, '_> {
         std::mem::take(&mut self.gifts)
     }
 
-    /// All that those gifts allow. One giver is asked about many receivers, who share most of them.
+    /// The union of the rights in those grants. It is cached because one writer is asked about many receivers, who
+    /// share most of their bindings.
     pub(super) fn all_for(&mut self, receiver: &Identity) -> Set {
         let (side, sets) = (self.graph.side, self.graph.sets);
         let mut all = self.remembered(None, |this| {
@@ -210,7 +217,8 @@ impl Giver<'_, '_> {
         }
     }
 
-    /// Writes a role with every right: before it binds that or, having bound it while it was empty, afterwards.
+    /// The grants that create a role with every right. The rules are either written at once, which needs `bind` too, or
+    /// added after the role was bound while it was still empty.
     fn write_and_bind(&mut self, roles: &str, scope: Set, bindable: Set, creates: Set) {
         let sets = self.graph.sets;
         let writable = sets.and(scope, self.makes(roles));
@@ -244,7 +252,7 @@ impl Giver<'_, '_> {
         );
     }
 
-    /// The roles of one kind that are there: by name for ClusterRoles, and by namespace and name for Roles.
+    /// The roles of one kind that exist: by name for ClusterRoles, and by namespace and name for Roles.
     fn names_in_use(&self, roles: &str) -> Set {
         let (graph, all) = (self.graph, self.graph.estate.model.rbac.roles().iter().map(|role| &role.id));
         let name = |id: &ObjectName| {
@@ -270,8 +278,8 @@ impl Giver<'_, '_> {
         }
     }
 
-    /// Binding a role with no rules takes no right. So whoever can rewrite a role empties it, has the receiver bound to
-    /// it, and fills it.
+    /// Anyone who may write bindings may bind a role that has no rules. So whoever can also rewrite a role can empty
+    /// it, bind the receiver to it, and then fill it again.
     fn empty_and_bind(&mut self, roles: &str) {
         let (graph, sets, rbac) = (self.graph, self.graph.sets, &self.graph.estate.model.rbac);
         let rewritable = self.rewritable(roles);
@@ -316,12 +324,14 @@ impl Giver<'_, '_> {
         }
     }
 
-    /// Adds the receiver to a binding that is there, outside `scope`, where it could make its own.
+    /// The grants that add the receiver to an existing binding. Within `scope` the writer can create its own bindings,
+    /// so existing ones add nothing there.
     fn join_bindings(&mut self, bindings: &str, scope: Set) {
         let (graph, sets, rbac) = (self.graph, self.graph.sets, &self.graph.estate.model.rbac);
         let changeable = sets.minus(self.places(self.requests(&CHANGE, bindings)), scope);
         let bindable = ["clusterroles", "roles"].map(|roles| self.places(self.requests(&["bind"], roles)));
-        // Handing on what it holds gains it nothing, so for an estimate only `bind` makes a binding worth a look.
+        // Passing on its own rights gains the writer nothing. So an estimate adds those in one go, and looks at single
+        // bindings only where it holds `bind`.
         if self.is_estimating {
             let places = sets.exists(changeable, NAME..=NAME);
             let places = if bindings == "rolebindings" { places } else { sets.fix(places, NAMESPACE, "") };
@@ -340,7 +350,7 @@ impl Giver<'_, '_> {
             let has =
                 |places, name: &str| sets.fix(sets.fix(places, NAMESPACE, &id.namespace), NAME, name) != Set::EMPTY;
             let Ok(position) = rbac.roles().binary_search_by(|it| it.id.cmp(role)) else { continue };
-            // What is asked here is the same in most namespaces, so it makes no new sets.
+            // With the namespace fixed, these sets are the same for most bindings, so the results come from the cache.
             let rules = sets.and(graph.side.role_at(position), here(graph.space.domain));
             let is_held =
                 sets.includes(if id.is_cluster_wide() { self.held_everywhere } else { here(self.held) }, rules);
@@ -364,13 +374,15 @@ impl Giver<'_, '_> {
         }
     }
 
-    /// Adds rules to the role of a binding, makes that role if it is missing, or makes one that it gathers.
+    /// The grants that change what an existing binding gives: by adding rules to its role, by creating that role if it
+    /// is missing, or by writing a ClusterRole that is aggregated into it.
     fn rewrite(&mut self, Binding { id, role, .. }: &Binding, position: Option<usize>) {
         let (graph, sets, rbac) = (self.graph, self.graph.sets, &self.graph.estate.model.rbac);
         let found = position.and_then(|it| rbac.roles().get(it));
         let is_missing = found.is_none() && rbac.gaps().hide_rules(role, None).is_none();
         let gathers = found.is_some_and(|it| !it.selectors.is_empty());
-        // Its labels are the writer's to set, so any ClusterRole can be made one that is gathered.
+        // The writer chooses a ClusterRole's labels, so any that it may change can be made to match the aggregation
+        // rule.
         let changeable = if gathers { self.places(self.requests(&CHANGE, "clusterroles")) } else { Set::EMPTY };
         let [changed, escalated] =
             [changeable, if changeable == Set::EMPTY { changeable } else { self.rewritable("clusterroles") }].map(
@@ -403,7 +415,7 @@ impl Giver<'_, '_> {
         }
     }
 
-    /// At least all that it could give by rewriting a role that someone is bound to.
+    /// An upper bound on what it could grant by rewriting a role to which someone is bound.
     pub(super) fn by_rewriting(&self) -> Set {
         let sets = self.graph.sets;
         let of_kind = |roles: &str| {

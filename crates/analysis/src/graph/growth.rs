@@ -1,7 +1,8 @@
-//! Adds to a graph all that its sources can get to.
+//! Builds the graph outwards from its sources.
 //!
-//! Whoever surely becomes an administrator has all that any actor in the cluster could lead to. In a large estate, where
-//! that is most of the work, the further steps of such a one are left out. A path may then be longer than need be.
+//! Whoever can certainly become cluster-admin already reaches all that any other identity in the cluster does. In a
+//! large estate most of the work would go into the further steps of such actors, so those are skipped. The answers stay
+//! the same, but a path may be longer than the shortest one.
 
 use std::rc::Rc;
 
@@ -19,19 +20,21 @@ const SMALL_ESTATE: usize = 300;
 
 #[derive(Default)]
 pub(super) struct Growth {
-    /// The nodes before this one have been taken up.
+    /// The nodes before this one have been expanded.
     next: NodeId,
-    /// Later ones that were taken up out of turn.
+    /// Later nodes that were expanded out of turn.
     early: FxHashSet<NodeId>,
-    /// The nodes whose costly steps are not worked out yet: an actor's gifts, and a disguise's combinations.
+    /// The nodes whose costly steps have been put off: an actor's RBAC writes, and the combinations of names that an
+    /// identity choice allows.
     postponed: Vec<NodeId>,
-    /// Actors whose gifts in kube-system are tried first. Most who can give in every namespace need no more than those.
+    /// Actors that can write RBAC. Their writes in kube-system and cluster-wide are tried first, since those are
+    /// usually enough to show that they can become cluster-admin.
     givers: Vec<NodeId>,
     /// The actors that may do anything.
     administrators: Vec<NodeId>,
     /// Some of the nodes that a source surely gets to.
     surely_reached: FxHashSet<NodeId>,
-    /// There is one source, and it gets to an administrator.
+    /// There is only one source and it certainly reaches an administrator, so no further actor needs to be expanded.
     is_settled: bool,
 }
 
@@ -50,7 +53,8 @@ impl Graph<'_> {
             loop {
                 self.expand_all();
                 let closure = Closure::of(&self, certainty);
-                // That something unread might allow one part of a step is no more than that it might allow the thing itself.
+                // Identities are not combined on speculation. If an unread input might allow one part of a step, it
+                // might as well allow the whole, and that is already reported.
                 if certainty == Certainty::Speculative
                     || !(self.pool_changes(&closure, certainty) | self.pool(&closure, certainty))
                     || self.sets.is_exhausted()
@@ -75,7 +79,8 @@ impl Graph<'_> {
         self.nodes.get_index_mut(from).into_iter().for_each(|(_, contents)| contents.edges.push(id));
         if self.sources.len() == 1 && certainty == Certainty::Sure && self.growth.surely_reached.contains(&from) {
             self.growth.surely_reached.insert(to);
-            // A gift to oneself is the usual last step to being an administrator.
+            // Granting oneself a role is the usual last step to cluster-admin, so expanding its result early may end
+            // the search.
             if is_gift && to > self.growth.next && self.is_large() && self.growth.early.insert(to) {
                 self.take_up(to);
             }

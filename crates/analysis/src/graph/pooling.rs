@@ -1,7 +1,7 @@
-//! What someone can do by using several identities together.
+//! Finds the steps that need several identities, all of which one source can become.
 //!
-//! A step may take two requests that no one identity may both make. And one identity may give a right to another that
-//! the chain does not stop, or that has the other half of `bind`.
+//! A step may take two requests of which each identity may make only one. One identity may also grant a right to
+//! another that no Deny stops, or that holds the `bind` or `escalate` which the first one lacks.
 
 use std::collections::{HashMap, HashSet};
 use std::rc::Rc;
@@ -19,7 +19,8 @@ use crate::space::{FORM, Grants, NAME, NAMESPACE};
 pub(super) type Worths = HashMap<(Actor, Certainty, bool), [Set; 2]>;
 
 impl Graph<'_> {
-    /// Adds edges, and says whether it has. Those who get to a node with a new edge wait for the next round.
+    /// Adds the edges that take several identities, and returns whether there were any. A component that leads to one
+    /// with a new edge has outdated holdings, so it is left for the next round.
     pub(super) fn pool(&mut self, closure: &Closure, certainty: Certainty) -> bool {
         let mut is_stale = Vec::with_capacity(closure.components.len());
         for component in &closure.components {
@@ -57,7 +58,8 @@ impl Graph<'_> {
         onward
     }
 
-    /// The requests of an actor who has had a gift and, if it `binds`, its offers. Many rounds ask about the same one.
+    /// The requests that an actor may make after a grant and, if it `binds`, what it can then grant in turn. The result
+    /// is cached because many rounds ask about the same actor.
     fn worth_of(&self, actor: &Actor, certainty: Certainty, binds: bool) -> [Set; 2] {
         *self.worths.borrow_mut().entry((actor.clone(), certainty, binds)).or_insert_with(|| {
             let requests = *self.usable_rights(actor).at(certainty);
@@ -65,6 +67,7 @@ impl Graph<'_> {
         })
     }
 
+    /// The edges by which one actor that `holder` reaches grants rights to another. `all` is what `holder` has so far.
     fn gifts_among(&self, holder: NodeId, mut all: Holdings, certainty: Certainty) -> Vec<Onward> {
         let (sets, mut onward) = (self.sets, Vec::new());
         let blocked = |all: &Holdings| sets.and(sets.minus(all.offers, all.requests), self.side.open_to_someone());
@@ -79,7 +82,7 @@ impl Graph<'_> {
         };
         let reached = Search::new(self, holder, certainty).take_while(|_| sets.spend(1));
         let actors: Vec<(NodeId, Rc<Actor>, Holdings)> = reached.filter_map(actor_at).collect();
-        // A gift adds something only where a right is blocked, or where someone can bind or escalate.
+        // A grant helps only in namespaces where a Deny blocks a right, or where someone holds `bind` or `escalate`.
         let useful = sets.exists(sets.or(blocked(&all), sets.and(all.requests, self.ways.binding)), FORM..=NAME);
         let nowhere = sets.is(NAMESPACE, "");
         let useful = if sets.meet(useful, nowhere) { Set::ALL } else { sets.or(useful, nowhere) };
@@ -90,7 +93,8 @@ impl Graph<'_> {
             for (receiver_id, receiver, theirs) in actors.iter().filter(|(id, ..)| id != giver_id) {
                 let binds = has_both_halves && sets.meet(theirs.requests, self.ways.binding);
                 let wanted = sets.and(own.offers, blocked(&all));
-                // A receiver matters by its class and, where roles can be rewritten, by its bindings.
+                // Receivers that pass the same tests of the chain and have the same bindings gain the same, so only the
+                // first is tried.
                 let is_new = || {
                     let bindings = self.side.bindings_of(&receiver.caller.identity).map(|(binding, _)| &binding.id);
                     (
@@ -108,7 +112,7 @@ impl Graph<'_> {
                     continue;
                 }
                 let given = sets.or(receiver.given, giver.all_for(&receiver.caller.identity));
-                // Many givers can give the same.
+                // Many writers can grant the same rights, and one edge is enough.
                 if given == receiver.given || !enriched.insert((*receiver_id, given)) {
                     continue;
                 }

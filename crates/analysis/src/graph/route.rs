@@ -1,4 +1,4 @@
-//! What a search finds.
+//! The results of a search: routes from a source to a target, and their steps.
 
 use std::collections::HashMap;
 use std::rc::Rc;
@@ -12,21 +12,22 @@ use crate::space::{Attribute, Evidence};
 /// One source, and a shortest way from it to the target.
 #[derive(Debug, Clone)]
 pub struct Route {
-    /// Who.
+    /// Whom the route starts from.
     pub source: Party,
-    /// What else it must be or have.
+    /// The further groups, user name or `extra` that the source needs for this route.
     pub only_with: Vec<Attribute>,
     /// Yes, or unknown if any step is.
     pub answer: Answer,
-    /// From the source on. Empty if the source is the target.
+    /// The steps in order. Empty if the source is itself the target.
     pub path: Vec<Rc<Step>>,
     /// The source is one of Kubernetes' own controllers, and takes its first step by Kubernetes' own binding.
     pub is_built_in: bool,
 }
 
 impl Route {
-    /// The step to change first: the last one in the cluster that rests on a grant of the inputs' own. Many routes
-    /// share it, since all who can become its holder go on by it.
+    /// The best step to remove, with its grant: the last step in the cluster that relies on a grant which is not one of
+    /// Kubernetes' defaults, or else the last such step in AWS. Removing it closes the route for everyone who can
+    /// become its holder.
     pub fn cause(&self) -> Option<(&Step, &Evidence)> {
         let steps = self.path.iter().rev().map(|step| &**step);
         let mut granted =
@@ -34,7 +35,7 @@ impl Route {
         granted.clone().find(|(step, _)| !step.kind.is_in_aws()).or_else(|| granted.next())
     }
 
-    /// Without the combinations of which one name alone gets as far.
+    /// Drops each route that needs a combination of names, if one of those names gets as certain an answer alone.
     pub fn without_repeats(mut routes: Vec<Self>) -> Vec<Self> {
         let alone: HashMap<Party, Answer> =
             routes.iter().filter(|it| it.only_with.is_empty()).map(|it| (it.source.clone(), it.answer)).collect();
@@ -68,11 +69,11 @@ impl Route {
 /// One step of a path.
 #[derive(Debug, Clone)]
 pub struct Step {
-    /// What sort.
+    /// The kind of step.
     pub kind: StepKind,
     /// Who takes it.
     pub from: Party,
-    /// Whom it makes them. None for the target.
+    /// The identity that they gain. `None` if the step acts on the target.
     pub to: Option<Party>,
     /// What they do, such as `create pods in namespace shop`.
     pub action: String,
@@ -80,7 +81,7 @@ pub struct Step {
     pub namespace: String,
     /// What allows each part of it.
     pub via: Vec<Evidence>,
-    /// What it hangs on. Empty if it is certain.
+    /// The open conditions that it depends on. Empty if it is certain.
     pub doubts: Vec<String>,
 }
 

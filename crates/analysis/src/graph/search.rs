@@ -1,4 +1,4 @@
-//! The cheapest paths: onward from one node, and back from all that hold a target.
+//! Shortest-path searches: forwards from one node, and backwards from all nodes that hold a target.
 
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
@@ -12,11 +12,11 @@ use super::explain::End;
 use super::node::{EdgeId, NodeId};
 use super::{Graph, Route, Target};
 
-/// Gives the nodes that one gets to, the nearest first.
+/// Dijkstra's algorithm as an iterator over the nodes that can be reached from a start, the nearest first.
 pub(super) struct Search<'g, 'e> {
     graph: &'g Graph<'e>,
     certainty: Certainty,
-    /// Only edges before this one count.
+    /// Only edges that were added before this one are followed.
     pub(super) before: EdgeId,
     /// It does not enter the nodes that this refuses.
     pub(super) is_promising: Box<dyn Fn(NodeId) -> bool + 'g>,
@@ -33,7 +33,7 @@ impl<'g, 'e> Search<'g, 'e> {
         Self { graph, certainty, before: EdgeId::MAX, is_promising: Box::new(|_| true), waiting, arrivals, last: None }
     }
 
-    /// To a node that it has given.
+    /// The edges from the start to a node that the iterator has already returned.
     pub(super) fn path(&self, node: NodeId) -> Vec<EdgeId> {
         let into = |node| *self.arrivals.get(&node)?;
         let mut path: Vec<EdgeId> =
@@ -91,7 +91,8 @@ impl Graph<'_> {
         let anyone_may = self.sources.iter().find(|(source, _)| is_everyone(source)).and_then(|(_, node)| label(node));
         let routes = self.sources.iter().filter_map(|(source, start)| {
             let (certainty, _, first) = label(start)?;
-            // That something unread might let anyone through is said once, of everyone.
+            // If an unread input might let any authenticated user through, one route says so, instead of one for each
+            // subject.
             let is_said = certainty == Certainty::Speculative && anyone_may.is_some() && !is_everyone(&source);
             if is_said
                 && matches!(&source.party, super::Party::Subject(_))

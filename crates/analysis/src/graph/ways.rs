@@ -1,4 +1,7 @@
-//! A way: some requests by which one comes to act as someone else, or gets at a Secret. `table` lists them.
+//! The types that describe a way: a combination of Kubernetes requests by which a caller comes to act as someone else,
+//! or reads a Secret. For example, creating a pod is a way to act as any service account in its namespace.
+//!
+//! A way is open in certain places, and a place is a namespace and a name. `table` lists all ways.
 
 use std::cell::OnceCell;
 use std::collections::HashMap;
@@ -11,7 +14,7 @@ use super::catalog::Catalog;
 use crate::space::{FORM, NAME, NAMESPACE, Side, Space, VERB};
 
 pub(super) const CHANGE: [&str; 2] = ["patch", "update"];
-/// The reply to each of these holds the object, even in a dry run.
+/// The verbs whose response contains the object. That is so even for a dry run.
 pub(super) const READING: [&str; 6] = ["get", "list", "watch", "patch", "delete", "deletecollection"];
 
 /// What a way gives, in the places where it is open. The [`Catalog`] says whom each leads to.
@@ -54,14 +57,14 @@ pub(super) enum Lead {
 }
 
 impl Lead {
-    /// The places of each hub. There is one for each namespace, which all who get there share.
+    /// Splits places into hubs, one for each namespace, so that all who get to a namespace share its hub.
     pub(super) fn hubs(self, sets: &Sets, places: Set) -> Vec<Set> {
-        // The nodes are the same from whichever namespace.
+        // A privileged pod reaches the same cluster nodes whichever namespace it runs in.
         if self == Self::Host { vec![places] } else { sets.split(places, NAMESPACE) }
     }
 }
 
-/// How the place of a need's request must agree with the way's.
+/// Which parts of a request's namespace and name must equal those of the place where the way is used.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Join {
     Same,
@@ -73,22 +76,25 @@ pub(super) enum Join {
 /// One request that a way takes.
 #[derive(Clone)]
 pub(super) struct Need {
-    /// Any will do. The first makes the best example.
+    /// Alternative requests, of which any one is enough. The first makes the best example.
     pub(super) options: Vec<Set>,
-    /// With leave to create only some names, an object is made by a patch that applies it, which takes both of these.
+    /// Pairs of a `create` and a `patch` that are enough together. A `create` that is limited by `resourceNames` allows
+    /// no POST, but it does allow a server-side apply, which is authorized as both verbs.
     pub(super) by_applying: Vec<[Set; 2]>,
     pub(super) join: Join,
-    /// All that it has to do with.
+    /// The union of the options and the pairs.
     pub(super) all: Set,
     pub(super) any_option: Set,
-    /// The first halves of all pairs for applying.
+    /// The union of the `create` requests in `by_applying`.
     pub(super) named_creates: Set,
-    /// The same as `all` in any namespace and under any name, which is far quicker to rule out.
+    /// `all` without its limits on namespace and name. Intersecting with this small set rules most rights out cheaply.
     pub(super) outline: Set,
-    /// It counts only in these namespaces. A long list is cheaper here than in each option.
+    /// The need can be met only in these namespaces. Keeping a long list here is cheaper than repeating it in each
+    /// option.
     pub(super) namespaces: Set,
 }
 
+/// One row of the table: the requests that are needed, and what they lead to.
 #[derive(Clone)]
 pub(super) struct Way {
     pub(super) kind: StepKind,
@@ -102,7 +108,7 @@ pub(super) struct Way {
 #[derive(Default)]
 pub(super) struct Ways {
     pub(super) all: Vec<Way>,
-    /// These lead to the same places, and are far fewer. They do not say which step is taken.
+    /// The same ways with similar ones merged. They are quicker to search, but no longer tell which step was taken.
     pub(super) merged: Vec<Way>,
     /// Every request that some way takes.
     pub(super) relevant: Set,
@@ -114,7 +120,7 @@ pub(super) struct Ways {
     pub(super) binding: Set,
     /// Every verb of impersonation.
     pub(super) impersonating: Set,
-    /// The places of the ClusterRoles and of the Roles that are there, once they are needed.
+    /// The names of the existing ClusterRoles and Roles, computed on first use.
     pub(super) roles_in_use: [OnceCell<Set>; 2],
     markers: HashMap<Lead, Set>,
 }
@@ -125,7 +131,7 @@ pub(super) fn places_of(sets: &Sets, requests: Set) -> Set {
 }
 
 impl Need {
-    /// Where these rights meet it.
+    /// The places in which `rights` meet this need.
     pub(super) fn places(&self, sets: &Sets, rights: Set) -> Set {
         let rights = sets.and(sets.and(rights, self.outline), self.all);
         if rights == Set::EMPTY {
@@ -178,7 +184,7 @@ impl Need {
         Self::new(&space.sets, join, options.collect(), Vec::new())
     }
 
-    /// Making an object.
+    /// Creating an object, by a POST or by a server-side apply.
     pub(super) fn creating(space: &Space<'_>, join: Join, (group, resource): (&str, &str), only: Set) -> Self {
         let sets = &space.sets;
         let [create, patch] = ["create", "patch"].map(|verb| sets.and(space.requests(&[verb], group, resource), only));
@@ -191,12 +197,12 @@ impl Way {
     pub(super) fn places(&self, sets: &Sets, rights: Set) -> Set {
         let narrow =
             |places, need: &Need| Some(sets.and(places, need.places(sets, rights))).filter(|it| *it != Set::EMPTY);
-        // The last need is the rarest, so most rights are done with after one look.
+        // Few callers meet the last need, so checking it first ends most calls at once.
         self.needs.iter().rev().try_fold(Set::ALL, narrow).unwrap_or_default()
     }
 }
 
-/// Makes one of the ways that differ only in their first need, such as those for each kind of workload.
+/// Merges the ways that differ only in their first need, such as those for each kind of workload.
 fn merged(sets: &Sets, all: &[Way]) -> Vec<Way> {
     let shape = |way: &Way| {
         let needs = way
@@ -247,7 +253,8 @@ impl Ways {
         }
     }
 
-    /// What a hub of this lead is filed under. Empty unless some way to it takes several requests.
+    /// The tag under which `Holdings::hubs` records the hubs of this lead. It is empty unless some way to the lead
+    /// takes several requests, since only pooling reads that record.
     pub(super) fn marker(&self, lead: Lead) -> Set {
         self.markers.get(&lead).copied().unwrap_or_default()
     }

@@ -89,7 +89,8 @@ fn of_provider(
     let (trust, issuer) =
         (role.trust.as_ref()?, provider.split_once(":oidc-provider/").map_or(provider, |(_, issuer)| issuer));
     let wanted: Vec<_> = claims(statement, provider).collect();
-    // A token of a stranger, who takes whatever audience, account name or branch the statement asks for.
+    // Whether the role admits a stranger's token with this `sub`. The stranger is assumed to choose whatever audience
+    // or other claims the statement asks for.
     let admits = |subject: String| {
         let with = |context: Context, (claim, condition): &(String, &Condition)| {
             let value = condition.values.first().filter(|_| claim != "sub").map(|it| Pattern::wildcard(it).example());
@@ -172,7 +173,8 @@ fn is_chosen(key: &str) -> bool {
     CHOSEN_KEYS.iter().any(|it| is_like(it, &key.to_lowercase()))
 }
 
-/// The call of someone who aims at one Allow among `all`, and makes it fit wherever the caller has the choice.
+/// The condition keys of a caller who tries to meet one Allow and avoid the Denies among `all`, choosing every key that
+/// a caller can choose.
 fn aiming_at<'s>(allow: &'s Statement, all: impl Iterator<Item = &'s Statement>, start: Context) -> Context {
     let statements = all.filter(|it| it.effect == Effect::Deny).chain([allow]);
     let conditions = statements.flat_map(|it| it.conditions.iter().map(|condition| (it.effect, condition)));
@@ -201,7 +203,8 @@ fn trusts_any_account(role: &Principal) -> bool {
     })
 }
 
-/// It is public if S3 calls its policy so, and a stranger gets something of it for certain or unless a block holds.
+/// A bucket is reported if S3 counts its policy as public, a stranger would certainly be allowed some action by it, and
+/// Block Public Access is not known to apply.
 fn public_bucket(bucket: &Resource) -> Option<Finding> {
     let mut public = bucket.public_statements().filter(|_| bucket.restricts_public != Answer::Yes);
     public.find_map(|(number, statement)| open_by(bucket, number, statement))

@@ -29,15 +29,15 @@ use crate::{Deployment, Estate};
 /// One thing that is wrong.
 #[derive(Debug, Clone)]
 pub struct Finding {
-    /// Its kind.
+    /// The lint that found it.
     pub lint: &'static Lint,
-    /// At most that of its kind.
+    /// The lint's severity, or a lower one where this case is mild.
     pub severity: Severity,
     /// A sentence that starts with the object's name.
     pub message: String,
     /// What to do about it.
     pub fix: String,
-    /// The line.
+    /// The line that it is about.
     pub location: Location,
     /// The object that holds the line.
     pub owner: Owner,

@@ -1,4 +1,5 @@
-//! Lints on where several rights lead together.
+//! The lints that need the graph: Denies that can be bypassed, routes to cluster-admin, and tenants that reach one
+//! another's data.
 
 use std::collections::BTreeMap;
 
@@ -28,7 +29,8 @@ pub(super) fn check(side: &Side<'_>, findings: &mut Vec<Finding>) {
     findings.extend(own.into_iter().filter(|_| !side.space.is_exhausted()));
 }
 
-/// Kubernetes' controllers and EKS's can do what they are there for.
+/// Whether a source is one of the controllers of Kubernetes or EKS, or one of AWS's own roles. Their wide rights are
+/// expected, so they are not reported.
 fn is_stock(graph: &Graph<'_>, source: &Source) -> bool {
     let Party::Subject(subject) = &source.party else { return source.party.is_of_aws() };
     let has_own_binding = || {
@@ -40,7 +42,7 @@ fn is_stock(graph: &Graph<'_>, source: &Source) -> bool {
     is_of_eks(subject) || (source.party.is_of_kubernetes() && !has_own_binding())
 }
 
-/// What a Deny refuses someone, and they certainly get done all the same, is not empty.
+/// Reports each Deny that refuses someone a request whose effect they can certainly get by another route.
 fn bypassed_denies(graph: &Graph<'_>, findings: &mut Vec<Finding>) {
     let (side, space, sets) = (graph.side, graph.space, graph.sets);
     let entries = graph.estate.model.chain.authorizers().iter().filter_map(|entry| entry.policy());
@@ -137,8 +139,8 @@ fn ways_to_admin(graph: &Graph<'_>, findings: &mut Vec<Finding>) {
     }
 }
 
-/// A provider's subjects are how people and pipelines get their role, and are no one besides it. `open-trust` says so if
-/// they are too many.
+/// Whether a route starts at an identity provider. Its tokens are how people and pipelines get their role, so the
+/// role's own route says it all. `open-trust` reports a provider that admits too many.
 fn is_only_a_way_in(route: &Route) -> bool {
     route.source.kind().ends_with("Provider")
 }
@@ -147,7 +149,8 @@ fn is_eks(party: &Party) -> bool {
     matches!(party, Party::Subject(subject) if is_of_eks(subject))
 }
 
-/// Where only a Deny stands between someone and the role that it is bound to, `deny-bypassed` says so.
+/// Whether the source's own grants already make it an administrator. If only a Deny holds it back, `deny-bypassed`
+/// reports that.
 fn is_bound_as_admin(graph: &Graph<'_>, route: &Route) -> bool {
     let (sets, source) = (graph.sets, Source { only_with: route.only_with.clone(), ..route.source.clone().into() });
     let logins = graph.logins_of(route.source.name()).map(|(login, caller)| graph.side.grants(&caller, Some(login)));
@@ -155,9 +158,10 @@ fn is_bound_as_admin(graph: &Graph<'_>, route: &Route) -> bool {
     all.any(|it| sets.meet(*sets.grade(sets.or(it.rbac, it.eks)).at(Certainty::Sure), graph.space.everything()))
 }
 
-/// The last grant of the inputs' own: in the cluster if there is one, or else in IAM, or else a login.
+/// The grant to blame for a route: the last one that is not a default of Kubernetes. One in the cluster is preferred,
+/// then one in IAM, and then a login.
 fn cause_of(route: &Route) -> Option<(&Step, &Evidence, &Location)> {
-    // A last step that is a mere request only uses the role that its taker is meant to hold.
+    // A final plain request only uses a role that its holder is meant to have, so it is not the cause.
     let is_mere = route.path.last().is_some_and(|it| it.kind == StepKind::Request);
     let steps = route.path.iter().rev().skip(usize::from(is_mere)).filter(|step| !is_eks(&step.from));
     let granted = steps.filter_map(|step| {

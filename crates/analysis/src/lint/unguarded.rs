@@ -1,4 +1,4 @@
-//! Conditions that fail on some requests, for want of a field.
+//! Finds CEL conditions that end in an error on some requests, because they read a field that those requests lack.
 
 use keelgate_access::policy::Rule;
 use keelgate_access::rbac::Subject;
@@ -25,7 +25,8 @@ pub(super) fn check(
         Action::Resource(on_objects("list", "", "pods", "default", "")),
     ];
     let regions = || usual.iter().map(|it| space.of_action(it)).chain([space.urls(), space.objects()]);
-    // An opaque term may always fail as far as the sets can tell, so they only suggest where to look.
+    // The sets must assume that any term they cannot model may fail. So they only suggest examples, and each example is
+    // then evaluated for real.
     let plain = sets.settle(failing, Family::Doubt, &[].into());
     let parts = [plain, sets.possibly(failing)].into_iter().flat_map(|set| regions().map(move |it| sets.and(set, it)));
     parts.filter(|it| *it != Set::EMPTY).find_map(|part| {

@@ -27,7 +27,7 @@ pub struct Intrusion<'e> {
     pub by: &'e DesiredRole,
     /// The action, and the prefix.
     pub target: Target,
-    /// How.
+    /// The steps that get there.
     pub route: Route,
 }
 

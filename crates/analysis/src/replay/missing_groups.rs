@@ -1,6 +1,7 @@
-//! Whether an answer could be another if the caller has groups that its log does not show.
+//! Decides whether an answer depends on groups that the log does not show, as is the case on GKE.
 //!
-//! Kubernetes' own groups, which start with `system:`, follow from the user's name. So only others can be missing.
+//! Kubernetes' own groups, which start with `system:`, follow from the user's name. So only other groups can be
+//! missing.
 
 use keelgate_access::chain::{Outcome, Step};
 use keelgate_access::policy::{Effect, Glob, Matcher, Rule};

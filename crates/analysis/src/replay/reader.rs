@@ -20,7 +20,7 @@ pub struct LogReader {
     wants_details: Option<Filter>,
     /// The last message was another program's, and may go on for some lines.
     is_in_other_message: bool,
-    /// The records since the last wrapper.
+    /// How many records were read since the last wrapper.
     listed: u64,
     is_partial: bool,
     /// What the log has shown so far.
@@ -137,7 +137,7 @@ impl LogReader {
             }
             Content::Message { text, .. } => {
                 let read = self.read_message(text.trim().as_bytes(), entries);
-                // A wrapper holds its message whole.
+                // A wrapped message is complete, so the next line cannot be a continuation of it.
                 self.is_in_other_message = false;
                 return read;
             }

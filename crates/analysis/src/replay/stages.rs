@@ -22,7 +22,8 @@ enum Stage {
     Ended,
 }
 
-/// The last stage of each request, of which the older half is forgotten whenever the newer has `SIZE` entries.
+/// The last stage seen of each request. To bound memory it keeps two generations, and drops the older whenever the
+/// newer has `SIZE` entries.
 #[derive(Default)]
 struct Memory<const SIZE: usize> {
     recent: FxHashMap<u64, Stage>,

@@ -14,7 +14,8 @@ use super::chain::rule_name;
 use super::conditions::Reading;
 use super::matcher::Rules;
 
-/// Each as a `get` of it, with the flags of the chain's tests of the caller.
+/// The protected Secrets, each as a `get` request. The set keeps its flags for the chain's tests of the caller, so it
+/// can be settled for any caller later.
 pub(super) fn unmountable(space: &Space<'_>, rules: &Rules<'_, '_>, model: &Model, guards: &Chain) -> Set {
     if guards.rules().all(|rule| rule.seal.is_none()) {
         return Set::EMPTY;

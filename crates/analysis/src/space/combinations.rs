@@ -1,4 +1,5 @@
-//! Callers who get more than a subject alone does, by having another name, group or `extra` that the chain asks about.
+//! Finds callers who get more than a binding's subject does alone, because they also have a user name, a group or an
+//! `extra` that the chain tests. An example is a developer who is also in a group that a Deny excepts.
 
 use std::collections::{BTreeMap, HashSet};
 
@@ -10,7 +11,8 @@ use keelgate_sets::{Family, Flag, Pattern, Set, recurse};
 use super::callers::Test;
 use super::{Attribute, Caller, NAME, NAMESPACE, Side, Space};
 
-/// One is enough to show that some requests can be made. Further ones are only there for people to read.
+/// The most combinations that are listed for the same requests. One proves that they can be made, and the others are
+/// only information.
 const MAX_ALTERNATIVES: usize = 16;
 
 /// The names that a caller could have, each on the axis [`NAME`].
@@ -22,7 +24,7 @@ pub(crate) struct Choices {
     pub(crate) extras: Set,
 }
 
-/// What is added to a caller, and the namespaces in which that gives it more.
+/// Each list of attributes that could be added to a caller, with the namespaces in which it gives more.
 pub(crate) type Combinations = BTreeMap<Vec<Attribute>, Vec<Pattern>>;
 
 impl Attribute {
@@ -38,8 +40,9 @@ impl Attribute {
 }
 
 impl Space<'_> {
-    /// Who is in which group is not among the inputs, so a person may be in any. Kubernetes' own identities have only
-    /// what it gives them, and nobody else has that.
+    /// The names that a caller who is covered by `subject` could also have. The inputs do not say who is in which
+    /// group, so a person may be in any. Kubernetes' own identities have fixed groups, and no person can have their
+    /// names.
     pub(crate) fn choices_of(&self, subject: &Subject) -> Choices {
         let sets = &self.sets;
         let free = sets.not(sets.matching(NAME, &Pattern::prefix("system:")));
@@ -62,7 +65,8 @@ impl Space<'_> {
         }
     }
 
-    /// Additions to `base` that together get it all that any choice could of `wanted`, whose only flags are tests.
+    /// Adds to `found` enough combinations of `choices` to get `base` every request in `wanted` that any combination
+    /// could. The only flags in `wanted` must be tests of the caller.
     pub(crate) fn combinations(&self, wanted: Set, base: &Caller, choices: Choices, found: &mut Combinations) {
         let mut by_tail: BTreeMap<Set, Vec<Pattern>> = BTreeMap::new();
         self.sets
@@ -80,7 +84,8 @@ impl Space<'_> {
 }
 
 impl Side<'_> {
-    /// What callers of any class may do if they hold a subject's bindings. For everyone, also what needs no grant.
+    /// What a caller with this subject's bindings may do, with the chain's tests of the caller left open as flags. For
+    /// `system:authenticated` it includes what needs no grant.
     pub(crate) fn open_rights(&self, subject: &Subject, is_gated: bool) -> Set {
         let (sets, outcomes) = (&self.space.sets, self.outcomes(is_gated));
         if !matches!(subject, Subject::Group(name) if name == groups::AUTHENTICATED) {
@@ -90,12 +95,13 @@ impl Side<'_> {
         sets.or(granted, sets.and(outcomes.allowed, self.space.domain))
     }
 
-    /// Those of some requests that get as far as RBAC, for callers of any class.
+    /// The part of `requests` that gets as far as RBAC, with the chain's tests of the caller left open as flags.
     pub(crate) fn reaching_rbac(&self, requests: Set, is_gated: bool) -> Set {
         self.space.sets.and(requests, self.outcomes(is_gated).to_rbac)
     }
 
-    /// What any caller may do by the tests that it passes: with no binding, or by those of the names that are tested.
+    /// What any authenticated caller may do, depending on the tests that it passes. A caller who passes the test for a
+    /// user or a group also gets that name's bindings.
     pub(crate) fn open_rights_of_anyone(&self, is_gated: bool) -> Set {
         let (space, sets) = (self.space, &self.space.sets);
         let of_named =
@@ -131,12 +137,13 @@ impl Side<'_> {
     }
 }
 
-/// Walks down the tests of one tail, and adds to the caller only where it has to.
+/// A depth-first search through the tests of the caller that some requests depend on. It tries failing each test first,
+/// so that it adds an attribute only where one is needed.
 struct Seeker<'s, 'e> {
     space: &'s Space<'e>,
     choices: Choices,
     passed: HashSet<Flag>,
-    /// The tests that the way so far takes the caller not to pass.
+    /// The tests that the caller must fail on the current branch.
     failed: HashSet<Flag>,
     added: Vec<Attribute>,
     found: Vec<Vec<Attribute>>,
@@ -169,7 +176,7 @@ impl Seeker<'_, '_> {
     }
 
     fn keep(&mut self) {
-        // A later user name is a narrower one.
+        // A caller has one user name. Each later one narrows the one before, so only the last is kept.
         let user = self.added.iter().rev().find(|it| it.kind() == "User");
         let mut added: Vec<Attribute> =
             self.added.iter().filter(|it| it.kind() != "User").chain(user).cloned().collect();
@@ -179,7 +186,8 @@ impl Seeker<'_, '_> {
         }
     }
 
-    /// The widest names that pass, since those pass the fewest other tests.
+    /// The attributes that would pass a test, each with the user names that remain possible. The most general names are
+    /// chosen, since they pass the fewest other tests.
     fn ways_to_pass(&self, flag: Flag, users: Set) -> Vec<(Attribute, Set)> {
         let (sets, test) = (&self.space.sets, self.space.tests.borrow().by_flag.get(&flag).cloned());
         let names = |among: Set, pattern: &Pattern| {

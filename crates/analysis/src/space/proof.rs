@@ -1,4 +1,5 @@
-//! Puts one request that the sets allow to the chain that enforces, and says what allows it.
+//! Confirms a result of the set analysis by running one example request through the real chain. That also yields the
+//! binding or rule to cite.
 
 use keelgate_access::chain::{AuthorizerType, Outcome};
 use keelgate_access::rbac::{Grant, ObjectName, RbacOutcome, is_built_in};
@@ -22,7 +23,7 @@ pub enum Origin {
     Statement {
         /// The ARN of the user or role that has the policy. Empty for a managed one, which many may have.
         principal: String,
-        /// As it is cited.
+        /// The policy's name as evidence shows it.
         policy: String,
         /// Counted from 1.
         number: usize,
@@ -36,9 +37,9 @@ pub struct Evidence {
     pub text: String,
     /// Where it stands.
     pub location: Option<Location>,
-    /// Kubernetes itself gives it.
+    /// It is one of Kubernetes' default grants, unchanged.
     pub is_default: bool,
-    /// None if it is nothing that could be taken away by itself.
+    /// The grant that could be removed to close the step. `None` if there is no single such grant.
     pub origin: Option<Origin>,
 }
 
@@ -52,7 +53,7 @@ impl Evidence {
     }
 }
 
-/// What allows something, and what it hangs on.
+/// The grants that allow something, and the open conditions that it depends on.
 #[derive(Debug, Clone, Default)]
 pub(crate) struct Proof {
     pub(crate) via: Vec<Evidence>,
@@ -79,7 +80,8 @@ impl Proof {
 }
 
 impl Side<'_> {
-    /// None if the chain refuses the request. With `is_given`, RBAC is taken to allow it by a grant yet to be made.
+    /// What allows the caller's request, or `None` if the chain refuses it. With `is_given`, RBAC is assumed to allow
+    /// it by a grant that an earlier step of the path creates.
     pub(crate) fn prove(
         &self,
         caller: &Caller,
@@ -97,7 +99,8 @@ impl Side<'_> {
             let (_, policy) = login?.access_policy(action).filter(|(answer, _)| *answer == Answer::Yes)?;
             Some(Proof::of(Evidence::new(format!("EKS access policy {}", policy.name), Some(&policy.location))))
         };
-        // A guard that may deny leaves the trace at the gateway, so the cluster is asked by itself.
+        // If a remote guard might deny the request, the trace stops at the gateway and shows no grant. The cluster's
+        // chain is then asked separately.
         let behind = (caller.is_gated && trace.answer() == Answer::Unknown)
             .then(|| self.trace(&Caller { is_gated: false, ..caller.clone() }, action));
         let granted = self.evidence(caller, action, behind.as_ref().unwrap_or(&trace)).map(Proof::of);
@@ -136,7 +139,8 @@ impl Side<'_> {
         if !evidence.origin.as_ref().is_some_and(|origin| self.removed.contains(origin)) {
             return Some(evidence);
         }
-        // The real chain still has what is taken to be gone, so this looks for the binding that takes over.
+        // The real chain still contains the grants that this analysis treats as removed, so look for another binding
+        // that allows the request.
         let mut grants = self.estate.model.rbac.grants_to(&caller.identity);
         let heir = grants
             .find(|it| !self.is_removed(it.binding) && it.binding.covers(action.namespace()) && it.rule.allows(action));

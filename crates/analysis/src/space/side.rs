@@ -1,4 +1,5 @@
-//! One estate in a [`Space`]: all that each caller may do there.
+//! One estate's chain and grants as sets in a [`Space`], from which each caller's rights are computed. It is called a
+//! side because a diff puts two estates into the same space.
 
 use std::cell::OnceCell;
 use std::collections::BTreeSet;
@@ -18,7 +19,7 @@ use crate::estate::defaults::Defaults;
 use crate::query::diff::forerunner;
 use crate::{Deployment, Estate, Login};
 
-/// How an estate is looked at.
+/// The assumptions under which an estate is analysed.
 #[derive(Clone, Copy, Default)]
 pub struct Options<'o> {
     /// Where the guards run, whatever the inputs say.
@@ -41,7 +42,7 @@ pub struct Side<'e> {
     pub(crate) estate: &'e Estate,
     pub(crate) deployment: Deployment,
     pub(crate) removed: Vec<Origin>,
-    /// What the API server runs, and what a gateway before it does.
+    /// The chain that the API server runs, and the guards that a gateway in front of it runs.
     chains: [Chain; 2],
     direct: Outcomes,
     gated: Option<Outcomes>,
@@ -51,11 +52,12 @@ pub struct Side<'e> {
     open_to_someone: OnceCell<Set>,
     pub(super) defaults: OnceCell<Defaults>,
     pub(super) undefined: BTreeSet<ObjectName>,
-    /// By the numbers that RBAC gives them, and worked out when first needed.
+    /// The requests that each role allows, by the role's index in RBAC, computed on first use. `subjects` is the same
+    /// for each subject.
     pub(super) roles: Vec<OnceCell<Set>>,
     pub(super) subjects: Vec<OnceCell<Set>>,
     pub(super) bound: Grouped<BoundSubject>,
-    /// The number of `system:authenticated`.
+    /// The index of `system:authenticated` among RBAC's subjects.
     pub(super) everyone: usize,
 }
 
@@ -68,7 +70,8 @@ pub(crate) struct Grants {
 }
 
 impl<'e> Side<'e> {
-    /// Make all sides of a space before asking any of them, since each adds what its chain asks about callers.
+    /// Make every side of a space before querying any of them. Each side registers the tests that its chain makes of
+    /// callers, and a caller is classified by all registered tests.
     pub fn new(space: &'e Space<'e>, estate: &'e Estate, options: &Options<'_>) -> Self {
         let (model, deployment) = (&estate.model, estate.deployment(options.deployment));
         let server = |entry: &Authorizer| {
@@ -121,13 +124,14 @@ impl<'e> Side<'e> {
         *self.open_to_someone.get_or_init(|| sets.possibly(sets.either(self.direct.to_rbac, Family::Fact)))
     }
 
-    /// The least that anyone whom the subject covers has, logging in as such a caller does.
+    /// A caller with only what the subject implies. It goes through the gateway if such a caller would.
     pub(crate) fn caller(&self, subject: &Subject) -> Caller {
         let caller = Caller::of(subject);
         Caller { is_gated: self.deployment.gates(&caller.identity), ..caller }
     }
 
-    /// An IAM principal in the cluster. EKS lets its own callers straight in.
+    /// The caller that an IAM login gives. Those whom EKS authenticates go straight to the API server, past any
+    /// gateway.
     pub(crate) fn caller_of(&self, login: &Login<'_>) -> Caller {
         let is_whole = |name: &String| !login.picks_name || !name.contains(crate::estate::logins::ANY_SESSION);
         let identity = login.identity.clone();
@@ -151,14 +155,14 @@ impl<'e> Side<'e> {
         sets.or(self.granted(caller, grants, within), self.by_chain_alone(caller, within))
     }
 
-    /// The part of that which these grants give.
+    /// The part of [`Self::rights`] that comes from these grants.
     pub(crate) fn granted(&self, caller: &Caller, grants: Grants, within: Set) -> Set {
         let (sets, outcomes) = (&self.space.sets, self.outcomes(caller.is_gated));
         let ways = [(outcomes.to_rbac, grants.rbac), (outcomes.to_node, grants.node), (outcomes.to_end, grants.eks)];
         self.for_caller(caller, sets.any(ways.map(|(reaching, granted)| sets.and(sets.and(granted, within), reaching))))
     }
 
-    /// The part that needs no grant.
+    /// The part of [`Self::rights`] that needs no grant, such as what a Policy's Allow gives.
     pub(crate) fn by_chain_alone(&self, caller: &Caller, within: Set) -> Set {
         let (space, sets, outcomes) = (self.space, &self.space.sets, self.outcomes(caller.is_gated));
         let (allowed, region) = match caller.identity.is_in(groups::MASTERS) {
@@ -190,19 +194,20 @@ impl<'e> Side<'e> {
         sets.exists(*sets.grade(self.for_caller(caller, self.unmountable)).at(Certainty::Sure), FORM..=VERB)
     }
 
-    /// At least those of which that holds for someone.
+    /// An upper bound on the Secrets that admission keeps out of some caller's workloads.
     pub(crate) fn sealed_secrets(&self) -> Set {
         let sets = &self.space.sets;
         sets.exists(sets.possibly(sets.either(self.unmountable, Family::Fact)), FORM..=VERB)
     }
 
-    /// At least the requests that a rule applies to, for some caller.
+    /// An upper bound on the requests that a rule applies to, for any caller.
     pub(crate) fn matched_by(&self, rule: &Rule) -> Set {
         let sets = &self.space.sets;
         sets.possibly(sets.either(self.rules.applying(rule, "a rule"), Family::Fact))
     }
 
-    /// The requests on which conditions fail, of those that pass `gate` and that `rule` matches.
+    /// The requests on which evaluating `conditions` may end in an error. Only those count that pass `gate`, the
+    /// entry's match conditions, and that `rule` matches.
     pub(crate) fn failing(&self, conditions: &Conditions, gate: Option<&Conditions>, rule: Option<&Rule>) -> Set {
         let (sets, reading) = (&self.space.sets, Reading::new(self.space, "a rule"));
         let (own, passing) = (reading.all(conditions), gate.map_or(Set::ALL, |gate| reading.all(gate).holds));

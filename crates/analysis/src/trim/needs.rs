@@ -1,4 +1,4 @@
-//! The rights that requests were authorized by, with their names pinned.
+//! Collects the rights that the logged requests needed, limited to the object names that were used.
 
 use std::collections::{BTreeMap, BTreeSet};
 

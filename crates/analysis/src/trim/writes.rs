@@ -110,7 +110,8 @@ impl Writes {
         };
     }
 
-    /// Adds what the writes need. It gives the other rights by which they may have been allowed.
+    /// Adds the rights that the writes need to `needs`. Returns other rights that may have allowed the same writes,
+    /// such as `escalate`, so that rules which grant those are not reported as unused.
     pub(super) fn finish(mut self, inputs: Option<&Rbac>, needs: &mut Needs, remarks: &mut Remarks) -> Vec<Right> {
         let mut alternatives = Vec::new();
         for (id, role) in &mut self.roles {

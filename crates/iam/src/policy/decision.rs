@@ -20,7 +20,8 @@ pub const STRANGER: &str = "arn:aws:iam::999999999999:root";
 /// No resource control policy holds for these. AWS keeps adding services for which one does, and it refuses a policy
 /// that names any other.
 const BEYOND_RCPS: [&str; 3] = ["iam:*", "eks:*", "kms:RetireGrant"];
-/// How the ARN starts of a resource that stands for any of several.
+/// The range of keys in [`Surroundings::resources`] that start with `arn:*`. Each of those stands for any resource that
+/// it matches.
 const WITH_WILDCARDS: std::ops::Range<&str> = "arn:*".."arn:+";
 
 /// All that bears on a request besides the caller's own policies.
@@ -40,7 +41,8 @@ pub struct Surroundings {
 /// Who makes a request.
 #[derive(Debug, Clone, Copy)]
 pub struct Requester<'a> {
-    /// That of a user, a role or an account's root. `*` is any account, and [`ANONYMOUS`] nobody's.
+    /// The ARN of a user, a role or an account's root. `*` stands for any account, and [`ANONYMOUS`] for a caller
+    /// without credentials.
     pub arn: &'a str,
     /// Its own policies and its boundary.
     pub permissions: &'a Permissions,
@@ -61,15 +63,16 @@ pub(super) enum Naming {
     ItsAccount,
 }
 
-/// Truth values for the requests about one resource, by one caller.
+/// The operations that the evaluation is written in. A value is an answer with its reason for a single request, or the
+/// set of allowed requests for all at once.
 pub(super) trait Logic {
     type Value: Clone;
 
-    /// Where one of the policies allows. `lacking` says so where none does.
+    /// True where one of the policies allows the request. `lacking` gives the cause where none does.
     fn allows(&self, policies: &[&NamedPolicy], naming: Naming, lacking: &dyn Fn() -> Cause) -> Self::Value;
     /// Where none of the policies denies.
     fn spares(&self, policies: &[&NamedPolicy], naming: Naming) -> Self::Value;
-    /// The same answer everywhere. An unknown hangs on `reason`, and a no has it as its cause.
+    /// The same answer for every request. `reason` explains an unknown or a no.
     fn fact(&self, answer: Answer, reason: &dyn Fn() -> String) -> Self::Value;
     /// `value` for these actions, and yes for all others.
     fn for_actions(&self, actions: &[&str], value: Self::Value) -> Self::Value;
@@ -79,7 +82,7 @@ pub(super) trait Logic {
     fn or(&self, a: Self::Value, b: Self::Value) -> Self::Value;
 }
 
-/// One caller and one resource.
+/// The evaluation of one caller's requests about one resource.
 #[derive(Clone, Copy)]
 pub(super) struct Decision<'a> {
     pub(super) surroundings: &'a Surroundings,
@@ -222,7 +225,7 @@ impl Decision<'_> {
         }
     }
 
-    /// A boundary and a session's policy each only limit.
+    /// Limits `value` to what the permissions boundary and the session policy allow. Neither grants anything by itself.
     fn within_limits<L: Logic>(&self, logic: &L, value: L::Value) -> L::Value {
         let Requester { permissions, session_policy, .. } = self.requester;
         let limits = permissions.boundary.iter().map(|it| (it, true)).chain(session_policy.map(|it| (it, false)));
@@ -262,8 +265,9 @@ impl Decision<'_> {
         }
     }
 
-    /// Either side's Allow is enough, but a key and a role let in nobody whom their own policies leave out. What a
-    /// resource grants to a user or a session by name is not limited by a boundary.
+    /// Within an account, an Allow in either the caller's or the resource's policy is enough. KMS keys and roles are
+    /// exceptions, whose own policy must always admit the caller. A boundary does not limit what a resource grants to a
+    /// user or a session by name.
     fn within_an_account<L: Logic>(&self, logic: &L) -> L::Value {
         let is_read = matches!(self.resource.policy, ResourcePolicy::Is(_));
         let mut own = self.by_own_policies(logic);
@@ -280,7 +284,7 @@ impl Decision<'_> {
         if self.resource.service() == "iam" { logic.or(by_name, own) } else { logic.or(own, by_name) }
     }
 
-    /// Both sides must allow it.
+    /// Across accounts, the caller's policies and the resource's policy must both allow the request.
     fn across_accounts<L: Logic>(&self, logic: &L) -> L::Value {
         let mut theirs = self.by_resource(logic, Naming::ItsAccount);
         let is_blocked = self.resource.is_blocked();
@@ -336,7 +340,7 @@ impl Decision<'_> {
         all
     }
 
-    /// The content of a secret or an object also takes the use of its key.
+    /// Reading or writing a secret or an object also needs permission to use its KMS key.
     fn with_key<L: Logic>(&self, logic: &L, all: L::Value, is_local: Answer) -> L::Value {
         let service = self.resource.service();
         let uses: [(&[&str], &str); 2] = match service {

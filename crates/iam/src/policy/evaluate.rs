@@ -192,7 +192,7 @@ impl Permissions {
     }
 }
 
-/// The logic of one request.
+/// The [`Logic`] that evaluates a single request, and keeps the reason for the answer.
 pub(super) struct One<'a> {
     pub(super) requester: Requester<'a>,
     pub(super) question: Question<'a>,
@@ -242,7 +242,8 @@ impl Logic for One<'_> {
         if self.is_among(actions) { free() } else { value }
     }
 
-    /// The cause is the first that cites something, and of a no an explicit Deny before any other.
+    /// The result cites the first operand that cites anything. If both are a no, an explicit Deny is preferred as the
+    /// cause.
     fn and(&self, mut a: Evaluation, mut b: Evaluation) -> Evaluation {
         match (a.answer, b.answer) {
             (Answer::No, Answer::No) if matches!(b.cause, Cause::Denied(_)) && !matches!(a.cause, Cause::Denied(_)) => {

@@ -66,13 +66,14 @@ impl Organization {
         std::iter::successors(Some(account), |it| self.parents.get(*it).map(String::as_str)).take(MAX_LEVELS).collect()
     }
 
-    /// Whether every service control policy that holds for an account is known to.
+    /// Whether the SCPs of every level from the root to the account were listed.
     fn is_way_listed(&self, account: &str) -> bool {
         let way = self.way_up(account);
         way.iter().any(|it| it.starts_with("r-")) && way.iter().all(|it| self.listed_targets.contains(*it))
     }
 
-    /// `is_read` says that the account's IAM is among the inputs, which is taken for membership unless a list says otherwise.
+    /// Whether an account is in the organization. `is_read` says that its IAM is among the inputs, which counts as
+    /// membership unless a list of accounts says otherwise.
     fn has(&self, account: &str, is_read: bool) -> Answer {
         let is_named = self.parents.contains_key(account)
             || self.management_account.as_deref() == Some(account)
@@ -130,7 +131,8 @@ impl Organization {
             (limits && holds != Answer::No).then_some(Level { target, policies, is_complete, holds })
         };
         let mut levels: Vec<Level<'o>> = targets.into_iter().filter_map(level).collect();
-        // A list of what is allowed, of which the targets are not known, may be the only policy of one of them.
+        // An allow-list SCP whose targets are unknown may be the only SCP of some level above the account, and would
+        // then limit it.
         if !self.is_way_listed(account) && self.is_below(account, "r-", is_read) != Answer::No {
             let open =
                 of_services().filter(|(id, it)| *id != FULL_ACCESS && !it.has_all_targets && it.targets.is_empty());

@@ -1,6 +1,6 @@
 //! When S3 counts a bucket's policy as public, which is what Block Public Access goes by.
 //!
-//! S3 starts from public, and is talked out of it only by fixed values of a few condition keys.
+//! S3 treats an Allow for everyone as public, unless a condition ties one of a few keys to fixed values.
 
 use std::net::IpAddr;
 
@@ -48,7 +48,8 @@ pub(super) fn is_public<'s>(statement: &Statement, mut all: impl Iterator<Item =
     }
 }
 
-/// Whether a condition holds only for fixed values. These operators hold too where a request lacks the key.
+/// Whether a condition holds only for fixed values. The excluded operators do not count, because they also hold when a
+/// request lacks the key.
 fn narrows(condition: &Condition) -> bool {
     !["Not", "IfExists", "ForAllValues", "Null"].iter().any(|word| condition.operator.contains(word))
         && lists_fixed_values(condition)
@@ -97,7 +98,8 @@ fn is_broad(network: &str) -> bool {
     length.parse::<u8>().is_ok_and(|length| length <= narrowest_broad)
 }
 
-/// A wildcard after an ARN's account, an organization's ID or a role's ID does not.
+/// Whether a value's wildcard lets in any owner. One that comes after an ARN's account, an organization's ID or a
+/// role's ID does not.
 fn leaves_owner_open(value: &str) -> bool {
     let fixed = value.split(['*', '?']).next().unwrap_or_default();
     let names_owner =

@@ -10,15 +10,15 @@ use super::{Context, NamedPolicy, Statement, public};
 /// A bucket with its objects, a secret, a key or a role.
 #[derive(Debug, Clone)]
 pub struct Resource {
-    /// For one that was not read, it may have wildcards.
+    /// Its ARN. That of a resource which was not read may have wildcards.
     pub arn: String,
     /// The account that it belongs to.
     pub owner: Owner,
     /// Its own policy.
     pub policy: ResourcePolicy,
-    /// None if they were not read.
+    /// Its tags, or `None` if they were not read.
     pub tags: Option<BTreeMap<String, String>>,
-    /// None if it is not known.
+    /// Its region, if that is known.
     pub region: Option<String>,
     /// Whether Block Public Access, of the bucket or its account, has `RestrictPublicBuckets`.
     pub restricts_public: Answer,
@@ -44,11 +44,11 @@ pub enum Owner {
 /// The policy that is attached to a resource.
 #[derive(Debug, Clone)]
 pub enum ResourcePolicy {
-    /// It may have one.
+    /// It was not read, so there may be one.
     Unread,
     /// It has none.
     Absent,
-    /// This one.
+    /// The resource has this policy.
     Is(NamedPolicy),
 }
 
@@ -129,7 +129,7 @@ impl Resource {
         self.public_statements().next()
     }
 
-    /// Each such statement.
+    /// The statements for which S3 counts a bucket's policy as public, each with its number.
     pub fn public_statements(&self) -> impl Iterator<Item = (usize, &Statement)> {
         (1..).zip(self.statements()).filter(|(_, it)| self.makes_public(it) == Answer::Yes)
     }

@@ -152,7 +152,8 @@ impl Existing {
         }
     }
 
-    /// The promise is checked and not assumed: the text is read back, and compared with the role.
+    /// Checks that applying the entry would change only the role's ownership tags, by reading the generated text back
+    /// and comparing it with the role.
     fn check_plan(&self, import: &Import, entry: &Entry, role: &StoredRole) -> Result<(), String> {
         let desired = import.trial(entry)?.desired_whatever_the_quotas(&self.cluster, Manager::Keelgate);
         desired.may_adopt(role).map_err(|foreign| format!("its role {} {foreign}", role.name))?;

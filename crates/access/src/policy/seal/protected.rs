@@ -35,7 +35,7 @@ impl<'r> Protected<'r> {
         }
     }
 
-    /// Whether it stops one of these verbs for someone.
+    /// Whether the rule refuses one of these verbs to at least some caller.
     pub(super) fn stops(&self, verbs: &[&str]) -> bool {
         let for_all =
             self.except.as_ref().filter(|it| **it == Matcher { verbs: it.verbs.clone(), ..Matcher::default() });

@@ -22,7 +22,8 @@ pub enum Remedy {
     Closed,
     /// It leaves the step open, and this is what to do about that.
     Beyond(&'static str),
-    /// The step starts outside the cluster, or leads out of it. Whoever it makes one is bound like anyone else.
+    /// The step starts outside the cluster or leads out of it. Any identity that it gives in the cluster is bound by
+    /// the rule like any other.
     Outside,
 }
 
@@ -104,10 +105,11 @@ fn row(step: StepKind) -> Row {
     }
 }
 
-/// `homes` are the namespaces of the service accounts that are spared.
+/// The Denies that a seal adds to its rule. `homes` are the namespaces of the service accounts that the rule spares.
 pub(super) fn closings(rule: &Rule, seal: Seal, protected: &Protected<'_>, homes: &[Glob], policy: &str) -> Vec<Rule> {
     let mut closer = Closer { rule, seal, protected, homes, policy, step: StepKind::Request, all: Vec::new() };
-    // The first rule that applies is the one that a refusal names, and aws-auth is more than a ConfigMap.
+    // A refusal names the first rule that applies. aws-auth goes early so that its own reason is given, and not the
+    // general one for ConfigMaps.
     let first = [StepKind::Request, StepKind::EditAwsAuth];
     for step in first.into_iter().chain(StepKind::CLOSABLE.into_iter().filter(|it| !first.contains(it))) {
         if let Row::Closed(close) = row(step) {
@@ -115,7 +117,7 @@ pub(super) fn closings(rule: &Rule, seal: Seal, protected: &Protected<'_>, homes
             close(&mut closer);
         }
     }
-    // A rule that is about all verbs, or about all namespaces, leaves several of them nothing to do.
+    // Drop each added Deny that the rule itself, or an earlier added one, already covers.
     let mut kept: Vec<Rule> = Vec::new();
     for closing in closer.all {
         let holds_anywhere = |it: &&Rule| it.closing.as_ref().is_none_or(|it| !it.is_for_gateway);
@@ -183,18 +185,18 @@ impl Closer<'_> {
         self.add(why, objects, self.protected.except_everywhere());
     }
 
-    /// In the rule's own namespaces.
+    /// Adds a Deny in the rule's own namespaces.
     fn there(&mut self, why: &'static str, objects: Matcher) {
         let namespaces = self.protected.matcher.namespaces.clone();
         self.add(why, Matcher { namespaces, ..objects }, self.protected.except_in_namespaces());
     }
 
-    /// In the namespaces of the accounts that are spared.
+    /// Adds a Deny in the namespaces of the service accounts that the rule spares.
     fn at_homes(&mut self, why: &'static str, objects: Matcher) {
         self.everywhere(why, Matcher { namespaces: self.homes.to_vec(), ..objects });
     }
 
-    /// Marks the rules from this position on.
+    /// Marks the Denies from index `from` on as applying only in a gateway.
     fn only_for_gateway(&mut self, from: usize) {
         self.all.iter_mut().skip(from).flat_map(|it| &mut it.closing).for_each(|it| it.is_for_gateway = true);
     }
@@ -233,7 +235,7 @@ impl Closer<'_> {
     fn on_same_objects(&mut self, why: &'static str, verbs: &[&str], parts: &[&str]) {
         let (Protected { matcher, except, .. }, when) = (self.protected, &self.rule.when);
         let mut resources = with_subresources(&matcher.resources, parts);
-        // The object itself sets what its scale does.
+        // Writing the object itself also changes its replicas, so a rule on `/scale` must cover the object too.
         resources
             .extend(matcher.resources.iter().filter_map(|it| Some(Glob::new(it.as_str().strip_suffix("/scale")?))));
         let resources = if resources.is_empty() { globs(&["*"]) } else { resources };
@@ -245,7 +247,8 @@ impl Closer<'_> {
         }
     }
 
-    /// Whether the rule is about being the accounts of its namespaces, as every pod there is.
+    /// Whether the rule keeps its callers from acting as the service accounts of its namespaces. Any pod there runs as
+    /// one of those.
     fn protects_accounts(&self) -> bool {
         self.protected.stops_on(&["create"], "serviceaccounts/token")
             || self.protected.stops_on(&["impersonate"], "serviceaccounts")
@@ -312,7 +315,8 @@ impl Closer<'_> {
     /// A bootstrap token is a Secret in kube-system, which is closed with the token Secrets.
     fn node_credentials(&mut self) {
         self.certificates(&["create"], "certificatesigningrequests/nodeclient");
-        // The controller manager asks about that right itself, and so behind a gateway's back.
+        // The controller manager checks that right with a SubjectAccessReview, which a gateway never sees. So a gateway
+        // must refuse the request for the certificate itself.
         let from = self.all.len();
         self.certificates(&["create"], "certificatesigningrequests");
         self.only_for_gateway(from);
@@ -325,7 +329,8 @@ impl Closer<'_> {
         self.everywhere(why, on(&WRITING, "iamauthenticator.k8s.aws", &["iamidentitymappings"]));
     }
 
-    /// Where the rule binds every account, a right that is given to one is of no use.
+    /// Refuses writing roles or bindings. If the rule binds every service account too, granting one the right gains
+    /// nothing, so this is then needed only in a gateway, which accounts do not pass through.
     fn rbac(&mut self, resource: &str) {
         let (why, from) = ("it could give the right to a service account that the rule does not bind", self.all.len());
         self.everywhere(why, on(&WRITING, RBAC, &[&format!("cluster{resource}")]));

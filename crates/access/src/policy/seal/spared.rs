@@ -11,8 +11,8 @@ use crate::request::{Identity, groups};
 const ACCOUNT_PREFIX: &str = "system:serviceaccount:";
 const ACCOUNTS_PREFIX: &str = "system:serviceaccounts:";
 
-/// Those whom nothing that a seal adds may bind, since the cluster would stop: a user of one matcher, or a member of a
-/// group of the other. A gateway takes no login with any of these names.
+/// The callers that a seal's added Denies never apply to, since the cluster would stop working: one matcher for users
+/// and one for groups. A gateway accepts no login with any of these names.
 pub fn control_plane() -> &'static [Matcher] {
     static ALL: LazyLock<[Matcher; 2]> = LazyLock::new(|| {
         let users = [

@@ -20,9 +20,9 @@ pub struct AccessEntry {
     pub principal: String,
     /// A template. None where only the entry's policies were read, or EKS's default applies.
     pub username: Option<String>,
-    /// For RBAC.
+    /// The Kubernetes groups that it gives.
     pub groups: Vec<String>,
-    /// Which grant rights besides RBAC's.
+    /// Its access policies, which grant rights besides those of RBAC.
     pub policies: Vec<AccessPolicy>,
     /// Where it stands.
     pub location: Location,

@@ -33,11 +33,11 @@ const STAND_IN_ACCOUNT: &str = "000000000000";
 /// An IAM user or role.
 #[derive(Debug, Clone)]
 pub struct Principal {
-    /// With its path.
+    /// Its ARN, including the path.
     pub arn: String,
     /// Its unique ID, if that is known.
     pub id: Option<String>,
-    /// With those of a user's groups.
+    /// Its policies and its boundary. A user's policies include those of its groups.
     pub permissions: Permissions,
     /// A role's trust policy.
     pub trust: Option<NamedPolicy>,
@@ -48,13 +48,13 @@ pub struct Principal {
 }
 
 impl Principal {
-    /// What its own calls say of it.
+    /// The condition keys that describe it as a caller.
     pub fn context(&self) -> Context {
         Context::of_principal(&self.arn, self.tags.iter().map(|(key, value)| (key.as_str(), value.as_str())))
     }
 }
 
-/// A role that a ClusterConfig has a service account's annotation name.
+/// A role annotation that eksctl puts on a service account because a ClusterConfig asks for it.
 #[derive(Debug, Clone)]
 pub(crate) struct Annotation {
     pub(crate) account: ObjectName,
@@ -65,11 +65,11 @@ pub(crate) struct Annotation {
 /// The AWS side of an [`Estate`](crate::Estate).
 #[derive(Debug, Clone, Default)]
 pub struct Cloud {
-    /// By ARN.
+    /// The users and roles, by ARN.
     pub principals: BTreeMap<String, Principal>,
-    /// By their principals' ARNs.
+    /// EKS's access entries, by the ARNs of their principals.
     pub access_entries: BTreeMap<String, AccessEntry>,
-    /// In the order read.
+    /// The Pod Identity associations, in the order read.
     pub pod_identities: Vec<PodIdentity>,
     /// Each TenantSet's roles, which are among the principals too.
     pub tenant_sets: Vec<Desired>,
@@ -87,7 +87,7 @@ pub struct Cloud {
     pub(crate) cluster: Option<String>,
     /// Its authentication mode is CONFIG_MAP.
     pub(crate) takes_no_entries: bool,
-    /// What else IAM holds, which matters to whoever may change it.
+    /// IAM's groups, managed policies and instance profiles. They matter to callers who may change IAM.
     pub(crate) directory: iam::Directory,
     /// Resources' policies, and the organization's.
     pub surroundings: Surroundings,
@@ -114,7 +114,8 @@ impl Cloud {
         self.is_described || self.has_marks_of_eks || !self.access_entries.is_empty()
     }
 
-    /// Whether ClusterConfigs alone gave the principals. They are no account of all roles that pods and people have.
+    /// Whether all principals come from ClusterConfigs. Those list only the roles that eksctl creates, so other roles
+    /// may exist.
     pub(crate) fn has_only_eksctls_roles(&self) -> bool {
         !self.clusters.is_empty() && !self.is_iam_read && self.tenant_sets.is_empty()
     }
@@ -128,7 +129,7 @@ pub(crate) struct CloudInputs {
     replies: replies::Replies,
     /// By name, so that a later one replaces an earlier one.
     sets: BTreeMap<String, TenantSet>,
-    /// The same.
+    /// The ClusterConfigs, also by name.
     configs: BTreeMap<String, eksctl::ClusterConfig>,
     named_roles: eksctl::Named,
     /// From `describe-cluster`, with the cluster's ARN.

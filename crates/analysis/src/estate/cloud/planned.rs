@@ -1,4 +1,4 @@
-//! Roles that a file describes, beside what IAM holds under the same ARNs.
+//! Merges a role that a TenantSet or a ClusterConfig describes with the role that IAM holds under the same ARN.
 
 use std::sync::Arc;
 
@@ -16,7 +16,8 @@ impl Cloud {
     }
 }
 
-/// A role that has drifted has what IAM gives it now, and what the next `apply` will.
+/// A role that has drifted gets both what IAM gives it now and what the next `apply` will give it, so that no route is
+/// missed either way.
 fn widest(mut stored: Principal, mut planned: Principal) -> Principal {
     keep_shared_denies([&mut stored.permissions.policies, &mut planned.permissions.policies]);
     keep_shared_denies([stored.trust.as_mut_slice(), planned.trust.as_mut_slice()]);
@@ -31,7 +32,7 @@ fn widest(mut stored: Principal, mut planned: Principal) -> Principal {
     stored
 }
 
-/// A Deny that `apply` has yet to add, or will remove, holds for only one of the two.
+/// Keeps only the Denies that both versions have. One that `apply` will add or remove does not hold all of the time.
 fn keep_shared_denies(sides: [&mut [NamedPolicy]; 2]) {
     let unnamed = |statement: &Statement| Statement { sid: String::new(), ..statement.clone() };
     let [first, second] = sides.each_ref().map(|policies| {

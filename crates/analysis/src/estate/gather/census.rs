@@ -1,4 +1,5 @@
-//! Lists every object that bears on access, and sets aside what is unread, so that estates can be built of any part.
+//! Lists every object that bears on access, with where it is defined, and sets aside what cannot be read. An estate can
+//! then be built from any selection of those objects.
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -12,12 +13,13 @@ use super::{Gathering, identity};
 use crate::estate::cloud::replies::for_each_page;
 use crate::estate::{Estate, EstateInputs, describe};
 
-/// One object.
+/// One definition of one object.
 pub(super) struct Entry<'t> {
     pub(super) input: &'t Input,
     /// Its position among the objects of that input.
     position: usize,
-    /// The number of its tree, its place there, and which definition of its key it is in that place.
+    /// Where it is defined: the index of its tree, the steps to its file, and which definition of its key it is in that
+    /// file.
     pub(super) path: Vec<Turn>,
     pub(super) tree: usize,
     pub(super) key: Option<[String; 3]>,
@@ -45,9 +47,9 @@ pub(super) struct Census<'g, 't> {
     /// In the order read.
     pub(super) entries: Vec<Entry<'t>>,
     pub(super) unread: Arc<[Unread]>,
-    /// What every estate has. CustomResourceDefinitions are there, since they are large and only add names.
+    /// What all estates share. CustomResourceDefinitions go here, since they are large and only add resource names.
     common: EstateInputs,
-    /// Of those definitions.
+    /// A digest of those CustomResourceDefinitions.
     definitions: Digest,
 }
 
@@ -72,7 +74,7 @@ impl<'g, 't> Census<'g, 't> {
             let mut counts: HashMap<(&Place, [String; 3]), usize> = HashMap::new();
             for input in &tree.inputs {
                 let mut sifted = sift(input, number, [&mut common, &mut trial], true);
-                // What a cluster holds is no template, whatever its names are.
+                // A snapshot holds real objects, so a name that looks like a template is just a name.
                 if sifted.is_snapshot && sifted.has_templates {
                     sifted = sift(input, number, [&mut common, &mut trial], false);
                 }
@@ -112,7 +114,8 @@ impl<'g, 't> Census<'g, 't> {
         }
     }
 
-    /// The same for selections that give the same answers. Order matters to some sorts, such as Policies.
+    /// A digest that is equal for selections which give the same answers. Order is part of it only for the objects
+    /// whose order matters, such as Policies.
     pub(super) fn digest(&self, selection: &[&Entry<'_>]) -> Digest {
         let is_ordered = |entry: &Entry<'_>| !matches!(entry.sort, Sort::Grant | Sort::Role | Sort::Other);
         let mut all: Vec<_> =
@@ -146,7 +149,8 @@ impl<'g, 't> Census<'g, 't> {
     }
 }
 
-/// Reads an input into `trial`, to learn what is taken and what is refused.
+/// Lists the objects of one input. They are read into the throwaway `trial`, to learn which are accepted and which
+/// refused.
 fn sift<'t>(
     input: &'t Input,
     tree: usize,
@@ -177,7 +181,8 @@ fn sift<'t>(
         // A fault in a named file or in one of our own kinds comes up again when an estate is built, and stops that.
         let is_strict = is_named || matches!(topic, Some(Topic::Own | Topic::Chain));
         if let Some(problem) = reader.take_errors_after(0).into_iter().next().filter(|_| !is_strict) {
-            // Most such are patches that no Kustomization uses yet, and a definition grants nothing.
+            // A faulty CustomResourceDefinition is usually a patch that no Kustomization uses yet. It grants nothing,
+            // so a warning is enough.
             if topic == Some(Topic::CustomResource) {
                 let own = reader.afresh();
                 own.warn(Problem { fix: Some("complete the definition, or --exclude it".into()), ..problem });

@@ -1,4 +1,5 @@
-//! The places where a tree forks into alternatives, and the ways through them that are tried.
+//! Finds where a repository forks into alternatives, such as `staging/` and `prod/` that define the same role
+//! differently, and picks the combinations of them that are analysed.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 
@@ -19,29 +20,31 @@ struct Fork {
 /// For each fork, the position of the option that is taken.
 pub(super) type Choice = Vec<usize>;
 
-/// What counts besides the definitions that a choice takes.
+/// Which objects count, besides the definitions that a choice selects.
 #[derive(Clone, PartialEq, Eq)]
 pub(super) enum View<'e> {
-    /// All else, also in the folders that were not taken: they may be parts of one cluster.
+    /// Everything else, even in the folders that were not chosen, since those may be parts of the same cluster.
     Together,
-    /// Nothing in those folders: they may be other clusters.
+    /// Nothing from the folders that were not chosen, since those may be other clusters.
     Apart,
-    /// Of the last tree, only what is rendered or deployed from these homes, the files at these places, and all roles.
+    /// One overlay, chart or cluster by itself. From the tree `tree` it keeps only what is rendered or deployed from
+    /// `homes`, the plain files in `files`, and all roles.
     Home { tree: usize, homes: Vec<&'e [Turn]>, files: HashSet<&'e [Turn]> },
 }
 
 pub(super) struct Choices {
     forks: Vec<Fork>,
-    /// The fork and the option that each path is.
+    /// For the path of each option, the index of its fork and its index in that fork.
     options: HashMap<Vec<Turn>, (usize, usize)>,
-    /// Never empty.
+    /// The choices to try. There is always at least one.
     pub(super) all: Vec<Choice>,
     is_complete: bool,
 }
 
 impl Choices {
-    /// A diff gives the entries that `changed`. Folders are then also alternatives if they hold copies of one role or
-    /// binding, or are named as environments are. Otherwise copying a binding from staging to production gains nothing.
+    /// Finds the forks. A diff also passes the entries that `changed`. Folders then count as alternatives even if they
+    /// hold identical copies of a role or a binding, or are named like environments. Without that, copying a binding
+    /// from staging to production would show no gain.
     pub(super) fn new(censuses: &[&Census<'_, '_>], changed: Option<&[&Entry<'_>]>) -> Self {
         let changed_keys: HashSet<&[String; 3]> =
             changed.iter().copied().flatten().filter_map(|it| it.key.as_ref()).collect();
@@ -191,7 +194,7 @@ impl Choices {
             },
         };
         let counted: Vec<&Entry<'_>> = census.entries.iter().filter(counts).collect();
-        // Of the definitions of one object, the one that is the last to leave the chosen way.
+        // Of an object's definitions, the one is kept whose path follows the chosen options the longest.
         let rank = |entry: &Entry<'_>| {
             self.along(&entry.path)
                 .map(|(fork, option)| choice.get(fork) != Some(&option))
@@ -222,7 +225,8 @@ impl Choices {
     }
 }
 
-/// Each says, for the forks on the way to a definition, whether it leaves the chosen way there.
+/// Whether the first of two definitions is nearer to the choice. Each list says, for every fork on the definition's
+/// path, whether it takes another option than the chosen one.
 fn is_better(own: &[bool], other: &[bool]) -> bool {
     let first_miss = |misses: &[bool]| misses.iter().position(|is_miss| *is_miss).unwrap_or(usize::MAX);
     (first_miss(own), std::cmp::Reverse(own)) > (first_miss(other), std::cmp::Reverse(other))
@@ -239,7 +243,8 @@ impl Fork {
 }
 
 impl Entry<'_> {
-    /// Its path as far as its file. What else a file holds does not go with one of its definitions.
+    /// Its path up to its file. Choosing one of a file's definitions of an object must not drop the file's other
+    /// objects.
     pub(super) fn file(&self) -> &[Turn] {
         self.path.split_last().map_or(&[], |(_, file)| file)
     }

@@ -15,7 +15,8 @@ use keelgate_access::WORKLOAD_KINDS;
 
 pub(super) const POD_SECURITY: [&str; 3] = ["metadata", "labels", "pod-security.kubernetes.io/enforce"];
 
-/// The kind, namespace and name of something of which a cluster has one. None for what only ever adds up.
+/// The key of an object of which a cluster can have only one: its kind, namespace and name. `None` for documents that
+/// add up instead of replacing one another.
 pub(super) fn key<'a>(object: Object<'a>, default_namespace: &'a str) -> Option<[&'a str; 3]> {
     let Object { api_version, kind, node } = object;
     let named = |namespace| Some([kind, namespace, object.name()]).filter(|_| !object.name().is_empty());
@@ -43,7 +44,8 @@ pub(super) fn key<'a>(object: Object<'a>, default_namespace: &'a str) -> Option<
     }
 }
 
-/// Snapshots keep pods for the Node authorizer under a group of their own, and those are none.
+/// Whether an object runs pods. The pods that a snapshot keeps for the Node authorizer have an API group of their own,
+/// and do not count.
 pub(super) fn is_workload(object: Object<'_>) -> bool {
     !object.group().contains('.') && WORKLOAD_KINDS.iter().any(|it| it.kind == object.kind)
 }
@@ -62,7 +64,8 @@ pub(super) fn is_snapshot(object: Object<'_>) -> bool {
     (object.api_version, object.kind) == (API_VERSION, SNAPSHOT_KIND)
 }
 
-/// All of an object that analysis looks at. A new image or label then makes no alternative, and no work for a diff.
+/// The fields of an object that analysis reads. Comparing only these means that a new image or label creates no
+/// alternative, and no work for a diff.
 pub(super) fn essence(object: Object<'_>) -> Value {
     let at = |keys: &[&str]| object.node.at(keys).map_or(Value::Null, Node::to_json);
     let annotation = |key| at(&["metadata", "annotations", key]);

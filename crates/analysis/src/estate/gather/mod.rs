@@ -28,8 +28,9 @@ use super::{Estate, EstateInputs};
 pub struct Alternative {
     /// The folder or file that it takes wherever there is a choice.
     pub picks: Vec<String>,
-    /// The folders that it did not pick are left out whole, and not only their rival definitions. That shows what a
-    /// Deny of one cluster would hide of another. It may also lack what is really there, so its no counts for nothing.
+    /// The folders that it did not pick are left out entirely, and not only their rival definitions. That keeps one
+    /// cluster's Deny from hiding another cluster's grant. It may also leave out real grants, so a no from this
+    /// alternative proves nothing.
     pub is_partial: bool,
     /// What the inputs then hold.
     pub estate: Estate,
@@ -60,7 +61,7 @@ pub struct Gathering<'t> {
     /// Gives what is read before any tree.
     start: &'t dyn Fn() -> EstateInputs,
     trees: Vec<&'t Tree>,
-    /// All that was added, as long as no object is unread or defined twice.
+    /// The fast path: everything added so far, read once. It becomes `None` when an object is unread or defined twice.
     plain: Option<EstateInputs>,
     keeps_dead_values: bool,
 }
@@ -112,7 +113,7 @@ impl<'t> Gathering<'t> {
         Ok(Estates { first, others: all.collect(), untried: choices.untried(name) })
     }
 
-    /// With each place starting at its tree.
+    /// The inputs that were already found unreadable when the trees were loaded.
     fn unread_of_trees(&self) -> Vec<Unread> {
         self.trees.iter().flat_map(|tree| tree.unread.iter().cloned()).collect()
     }

@@ -107,7 +107,8 @@ fn changed<'c, 't>([before, after]: [&'c Census<'_, 't>; 2]) -> Vec<&'c Entry<'t
 
 /// A view of each changed overlay, chart and cluster on its own, since another one may already grant what it gains.
 ///
-/// A new one is compared with what is gone and had the same objects, of which it may be only a new name or form.
+/// A new one is compared with any removed one that had the same objects, since it may be the same thing renamed or
+/// converted.
 fn homes<'c>(changed: &[&'c Entry<'_>], tree: usize, trees: [&'c Tree; 2]) -> Vec<View<'c>> {
     let ([before, after], [_, later]) = (trees.map(Tree::homes), trees);
     let found = |tree: &'c Tree| {

@@ -19,11 +19,11 @@ const CRD_GROUP: &str = "iamauthenticator.k8s.aws";
 /// Who IAM callers are in Kubernetes, as far as the inputs say.
 #[derive(Debug, Clone, Default)]
 pub struct Logins {
-    /// Those of the authenticator's file, or the defaults.
+    /// The settings from the authenticator's file, or the defaults.
     pub settings: Settings,
     /// By backend and name, so that a later document replaces an earlier one.
     sources: BTreeMap<(Backend, String), Source>,
-    /// Those of each backend together.
+    /// All mappings of each backend, merged.
     merged: [Mappings; 4],
     /// What each ClusterConfig adds to aws-auth, by its name.
     additions: BTreeMap<String, Additions>,

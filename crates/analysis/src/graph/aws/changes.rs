@@ -1,7 +1,8 @@
-//! Changing a principal so that it may do more: by itself, or by another whom the same source can become.
+//! Finds the IAM calls by which one principal gives another, or itself, more rights: attaching a policy, removing a
+//! Deny or a boundary, joining a group, or changing tags.
 //!
-//! Each change only adds rights. So there is no need to try them in every order: a step makes the first that it can, and
-//! the principal that comes of it goes on from there.
+//! Each change only adds rights, so their order does not matter. A step makes the first change that is possible, and
+//! the search goes on from the changed principal.
 
 use std::collections::HashSet;
 use std::rc::Rc;
@@ -37,19 +38,21 @@ pub(super) const CHANGING: [&str; 13] = [
 const BOUNDARY_KEY: &str = "iam:PermissionsBoundary";
 const POLICY_KEY: &str = "iam:PolicyARN";
 
-/// Each node, giver and receiver for which [`Graph::pool_changes`] has added an edge, by its certainty.
+/// The combinations of start node, giver, receiver and certainty for which [`Graph::pool_changes`] has already added an
+/// edge.
 pub(in crate::graph) type Pooled = HashSet<(NodeId, NodeId, PrincipalId, Certainty)>;
 
-/// Who is changed.
+/// The user or role that is changed, with the changes made to it so far.
 #[derive(Clone, Copy)]
 struct Receiver<'r> {
     id: PrincipalId,
-    /// That of the principal or, for one that is made on the way, a name that its maker may give it.
+    /// The principal's ARN. For one that is created along the path, a name that its creator may give it.
     arn: &'r str,
     changes: &'r Changes,
 }
 
-/// Gathers the changes that one session can make to one principal, and keeps the first of the most certain.
+/// Tries the changes that the session `giver` can make to one principal. It keeps the first certain one or, if there is
+/// none, the first that is in doubt.
 struct Options<'o> {
     graph: &'o Graph<'o>,
     giver: &'o Standing<'o>,
@@ -75,11 +78,12 @@ fn is_unrestricted(permissions: &Permissions) -> bool {
 }
 
 impl Options<'_> {
-    /// `iam:Put{}Policy` is `iam:PutRolePolicy` for a role.
+    /// Fills in the receiver's type, so that `iam:Put{}Policy` becomes `iam:PutRolePolicy` for a role.
     fn of_receiver(&self, action: &str) -> String {
         action.replace("{}", if self.receiver.arn.contains(":role/") { "Role" } else { "User" })
     }
 
+    /// Records `change` if the giver may call `action` on `arn`, unless an equally certain change is already recorded.
     fn try_one(
         &mut self,
         kind: StepKind,
@@ -93,7 +97,8 @@ impl Options<'_> {
         if is_needless || !self.graph.is_open(kind) || !self.giver.allows().any(|it| it.covers_action(&action)) {
             return;
         }
-        // A call about a principal tells which boundary it has, unless it sets one.
+        // IAM sets `iam:PermissionsBoundary` to the principal's present boundary, unless the call itself sets a new
+        // one.
         let boundary = [(BOUNDARY_KEY, self.permissions.boundary.as_ref().map(|it| it.name.as_str()))];
         let own = boundary.into_iter().filter(|_| keys.iter().all(|(key, _)| *key != BOUNDARY_KEY));
         let Some(proof) = self.giver.may(&action, arn, &keys.iter().copied().chain(own).collect::<Vec<_>>()) else {
@@ -247,7 +252,8 @@ impl Graph<'_> {
         options.best
     }
 
-    /// All the changes that `giver` can make in turn with at most this certainty, as one step.
+    /// Makes every change that `giver` can make to the receiver, one after another, and describes them as one step.
+    /// Changes that are less certain than `certainty` are not made.
     fn all_changes(
         &self,
         giver: &Standing<'_>,
@@ -273,7 +279,7 @@ impl Graph<'_> {
         Some((changes, all))
     }
 
-    /// What a session can make of itself, and of a new user or role.
+    /// The edges by which a session changes its own principal, or creates a new user or role.
     pub(super) fn own_changes(&self, id: PrincipalId, standing: &Standing<'_>, allowed: &Graded<Set>) -> Vec<Onward> {
         let (session, mut onward) = (standing.session, Vec::new());
         if !is_unrestricted(&standing.permissions) || session.narrowed_by.is_some() || self.aws.mentioned.has_tags {
@@ -286,7 +292,9 @@ impl Graph<'_> {
         onward
     }
 
-    /// A new user or role: under any name, under each that a condition singles out, and under each that is still mapped.
+    /// The edges by which a session creates a user or a role, as `sort` says. The name can matter, so three kinds are
+    /// tried: an arbitrary one, each that an `aws:PrincipalArn` condition singles out, and each that is mapped into the
+    /// cluster although no such principal exists.
     fn making(&self, maker_id: PrincipalId, maker: &Standing<'_>, allowed: &Graded<Set>, sort: &str) -> Vec<Onward> {
         let (sets, aws, create) = (self.sets, &self.aws, format!("iam:Create{sort}"));
         let start = format!("arn:{}:iam::{}:{}/", maker.partition(), maker.account(), sort.to_lowercase());
@@ -315,10 +323,11 @@ impl Graph<'_> {
         };
         let is_free = |arn: &String| !aws.find(arn).is_some_and(|it| aws.is_read(it));
         let any = (!is_unrestricted(&maker.permissions)).then(|| name_like("*")).flatten().map(|arn| (id, arn, false));
-        // One that was made on the way has no rights that could not as well have been given to these directly.
+        // A creator that was itself created along the path is skipped. Its own creator could have made these directly.
         let patterns = aws.mentioned.arn_patterns.iter().filter(|_| !aws.is_made(maker_id) && sets.spend(1));
         let singled_out = patterns.filter_map(|it| name_like(it)).filter(is_free).map(|arn| (id, arn, true));
-        // A mapping goes by the name, whereas an access entry stays with the principal that it was made for.
+        // A mapping matches any principal with that name, whereas an access entry is tied to the principal that it was
+        // created for.
         let mapped = aws.logins.iter().filter(|(id, login)| !aws.is_read(*id) && !login.is_by_entry);
         let mapped = mapped
             .filter_map(|(id, _)| Some((*id, aws.principals.get(*id).filter(|it| it.id.is_none())?.arn.clone(), true)))
@@ -328,8 +337,9 @@ impl Graph<'_> {
             .collect()
     }
 
-    /// One new principal, with no boundary or with one that the maker's policies ask for, and with what it can be given.
-    /// If its name `is_telling`, it is worth making even with no policy.
+    /// The edges to one new principal, with all the policies that its creator can give it. It is tried without a
+    /// boundary, and with each boundary that the creator's policies ask for. `is_telling` says that the name alone
+    /// gives access, so the principal is worth creating even without a policy.
     fn made_as(
         &self,
         maker: &Standing<'_>,
@@ -366,8 +376,8 @@ impl Graph<'_> {
         boundaries.flat_map(|it| [(it, Certainty::Sure), (it, Certainty::Doubtful)]).filter_map(with).collect()
     }
 
-    /// Adds an edge wherever one source can become both someone who may change a principal and that principal.
-    /// Says whether it has.
+    /// Adds an edge wherever one source can become both a principal and someone who may change that principal. Returns
+    /// whether it added any.
     pub(in crate::graph) fn pool_changes(&mut self, closure: &Closure, certainty: Certainty) -> bool {
         let (sets, mut new) = (self.sets, Vec::new());
         let changing = sets.one_of(ACTION, CHANGING.map(|it| Pattern::wildcard(&it.to_lowercase())));
@@ -422,7 +432,8 @@ impl Graph<'_> {
         self.edges.len() > count
     }
 
-    /// The principals that whoever gets to the giver also gets to, each with the last node that gets to both.
+    /// The principals in the giver's account that some node reaches along with the giver. Each comes with the last node
+    /// from which both can be reached, where the new edge will start.
     fn receivers(&self, closure: &Closure, giver_id: NodeId, giver: &Standing<'_>) -> Vec<(NodeId, PrincipalId)> {
         let (sets, mut found) = (self.sets, Vec::new());
         let start = format!("arn:{}:iam::{}:", giver.partition(), giver.account());
@@ -451,7 +462,7 @@ impl Graph<'_> {
                 sets.minus(component.holdings.roles, sets.any(later))
             };
             let arns = sets.literals(sets.and(new, in_account), NAME).unwrap_or_default();
-            // Another principal is worth more than an administrator only where some policy singles it out.
+            // Changing another principal gains an administrator nothing, unless some policy singles that principal out.
             let is_administrator = !arns.is_empty()
                 && sets.includes(component.holdings.aws, all_of_iam)
                 && is_unrestricted(&giver.permissions);

@@ -1,4 +1,5 @@
-//! Getting into the cluster, or out of it into a role, by changing EKS.
+//! Finds the calls to EKS by which an IAM principal gets into the cluster, with an access entry or an identity
+//! provider, or gets another role, with a Pod Identity association.
 
 use std::rc::Rc;
 
@@ -27,21 +28,22 @@ const CLUSTER_ADMIN: &str = "AmazonEKSClusterAdminPolicy";
 /// EKS refuses an entry's user name that starts with one of these, and a group that starts with the first.
 const RESERVED: [&str; 5] = ["system:", "eks:", "aws:", "amazon:", "iam:"];
 
-/// One session's calls about the cluster.
+/// Evaluates the calls that one session may make to EKS about the cluster.
 struct Calls<'c> {
     graph: &'c Graph<'c>,
     standing: &'c Standing<'c>,
-    /// Whose entry they are about.
+    /// The principal whose access entry would be created or changed.
     id: PrincipalId,
     arn: &'c str,
     /// The cluster's ARN, if it is known.
     cluster: Option<&'c str>,
-    /// What an unread policy may allow is no more than a guess.
+    /// No edge is more certain than this. It is `Speculative` if only an unread policy could allow the calls.
     least: Certainty,
 }
 
 impl Calls<'_> {
-    /// What allows an action on the cluster or, with `sort`, on something of it such as an `access-entry`.
+    /// What allows an action on the cluster or, if `sort` is given, on one of its resources of that type, such as
+    /// `access-entry`.
     fn may(&self, action: &str, sort: Option<&str>, keys: Keys<'_>) -> Option<Proof> {
         let (standing, sets) = (self.standing, self.graph.sets);
         let Some(cluster) = self.cluster else {
@@ -69,7 +71,8 @@ impl Calls<'_> {
         }
     }
 
-    /// What lets it have an entry with these keys, and the actions that this takes.
+    /// The calls that give the principal an access entry with these condition keys, and what allows them. With
+    /// `may_keep_own`, an entry that it already has will do, and no call is needed.
     fn entry(&self, keys: Keys<'_>, may_keep_own: bool) -> Option<(Vec<&'static str>, Proof)> {
         let has_own = self.graph.aws.logins_of(self.id).any(|(_, login)| login.is_by_entry);
         let others = [("eks:accessEntryType", Some("STANDARD")), ("eks:principalArn", Some(self.arn))];
@@ -99,7 +102,8 @@ impl Calls<'_> {
         }
     }
 
-    /// An entry of its own with each access policy that it may associate, until one is the administrator's.
+    /// An edge for each access policy that the session may associate with the entry. The search stops at cluster-wide
+    /// admin rights, since nothing gives more.
     fn by_access_policies(&self) -> Vec<Onward> {
         let (sets, space, mut onward) = (self.graph.sets, self.graph.space, Vec::new());
         let Some((actions, entered)) = self.entry(&[("eks:kubernetesGroups", None), ("eks:username", None)], true)
@@ -158,7 +162,8 @@ impl Calls<'_> {
         onward
     }
 
-    /// An entry, or an identity provider, that gives it a user name and groups of its choice.
+    /// The edges by which the session chooses its user name and groups, with an access entry or an identity provider of
+    /// its own.
     fn by_names(&self) -> Vec<Onward> {
         let (sets, standing) = (self.graph.sets, self.standing);
         let unreserved = |starts: &[&str]| sets.not(sets.one_of(NAME, starts.iter().map(|it| Pattern::prefix(it))));
@@ -204,7 +209,8 @@ impl Calls<'_> {
         onward
     }
 
-    /// An entry of a node's type. It is always a role's, and one for EC2 takes the right to pass that role.
+    /// The edge to a kubelet's identity, by an access entry of a node's type. Such an entry is always for a role, and
+    /// one for EC2 also needs `iam:PassRole` on that role.
     fn as_node(&self) -> Option<Onward> {
         let standing = self.standing;
         let of_type = |kind| {
@@ -222,7 +228,7 @@ impl Calls<'_> {
         Some(self.edge(Node::Hub(Lead::Kubelet, Set::ALL), StepKind::AccessEntry, action, proof))
     }
 
-    /// Whether it controls a pod, for whose account it can then make an association.
+    /// Whether the session controls a pod. An association hands its role only to pods, so it is of no use otherwise.
     fn has_a_pod(&self) -> bool {
         let (graph, running) = (self.graph, self.graph.space.requests(&["create"], "", "pods"));
         let runs_pods = |(id, login): (usize, &crate::Login<'_>)| {
@@ -265,7 +271,8 @@ impl Calls<'_> {
                     role,
                 )
             };
-            // It may get to another pod than its own.
+            // If the role does not trust the session's own pod, the session may still get to another pod that it
+            // trusts.
             let (pod, trusted) =
                 pod.and_then(|it| Some((Some(it), trusting(Some(it))?))).or_else(|| Some((None, trusting(None)?)))?;
             let session = pod.map(|it| aws.session_of_pod(it, true)).unwrap_or_default().trimmed(aws, id);
@@ -281,7 +288,8 @@ impl Calls<'_> {
 }
 
 impl Graph<'_> {
-    /// None unless the cluster is one of EKS in the session's account.
+    /// `None` unless the cluster may be an EKS cluster in the session's own account, since EKS takes no calls from
+    /// others.
     fn calls<'c>(&'c self, id: PrincipalId, standing: &'c Standing<'c>, least: Certainty) -> Option<Calls<'c>> {
         let cloud = &self.estate.cloud;
         let has_issuer_of_eks = cloud.issuers.iter().flatten().any(|it| it.starts_with("oidc.eks."));
@@ -300,7 +308,8 @@ impl Graph<'_> {
         })
     }
 
-    /// Whether it can give itself an entry and a policy, so that another principal's entry is of no further use to it.
+    /// Whether the session can give itself an access entry and an access policy. If so, it gains nothing by changing
+    /// another principal's entry.
     pub(super) fn chooses_own_entry(&self, id: PrincipalId, standing: &Standing<'_>) -> bool {
         self.calls(id, standing, Certainty::Sure).is_none_or(|calls| {
             let is_sure = |proof: Proof| proof.doubts.len() <= usize::from(calls.cluster.is_none());
@@ -309,13 +318,14 @@ impl Graph<'_> {
         })
     }
 
-    /// What `giver` can make of another principal's entry.
+    /// The edges that principal `id` gets if `giver` creates or changes its access entry.
     pub(super) fn by_entry_of(&self, id: PrincipalId, giver: &Standing<'_>) -> Vec<Onward> {
         let calls = self.calls(id, giver, Certainty::Sure).filter(|_| self.is_open(StepKind::AccessEntry));
         calls.into_iter().flat_map(|it| [it.by_access_policies(), it.by_names()]).flatten().collect()
     }
 
-    /// `least` is the certainty with which the session may make any such call. With `has_all_roles` it needs no association.
+    /// All edges that a session gets by calling EKS. `least` is the certainty with which it may make any such call.
+    /// `has_all_roles` says that it can already take over every role, so associations add nothing.
     pub(super) fn by_changing_eks(
         &self,
         id: PrincipalId,

@@ -1,4 +1,5 @@
-//! How an IAM principal logs in: as it is mapped, and under any session's name that makes it someone else.
+//! The edges by which an IAM principal logs in to the cluster. Where a mapping uses `{{SessionName}}`, the caller picks
+//! part of its own name, so each name that would gain it something gets an edge too.
 
 use keelgate_access::groups;
 use keelgate_access::rbac::Subject;
@@ -12,7 +13,8 @@ use crate::graph::ways::Lead;
 use crate::graph::{Graph, Party, StepKind};
 use crate::space::{Caller, Evidence, Proof};
 
-/// The session's name that turns `template` into `name`. None holds a colon, so it cannot reach into another prefix.
+/// The session name that turns `template` into `name`. Only names that STS accepts count. They have no colon, so a
+/// caller cannot use one to add a prefix such as `system:`.
 fn session_for<'n>(template: &str, name: &'n str) -> Option<&'n str> {
     let (before, after) = template.split_once(ANY_SESSION)?;
     name.strip_prefix(before)?
@@ -49,7 +51,7 @@ impl Graph<'_> {
         onward
     }
 
-    /// The sessions' names that give a user or a group which a binding or the chain names.
+    /// The session names with which a login gets a user name or a group that a binding or the chain refers to.
     fn telling_sessions(&self, login: &Login<'_>) -> Vec<String> {
         let identity = &login.identity;
         let templates = identity
@@ -75,6 +77,7 @@ impl Graph<'_> {
         sessions
     }
 
+    /// A login in words, with what allows it. `is_chosen` says that it depends on the caller's choice of session name.
     pub(in crate::graph) fn login_step(&self, id: LoginId, is_chosen: bool) -> Option<(String, Proof)> {
         let login = self.aws.login(id)?;
         let proof = Proof::of(Evidence::new(login.source.clone(), Some(&login.location))).doubting(login.doubt.clone());

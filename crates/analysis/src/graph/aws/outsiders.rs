@@ -1,7 +1,9 @@
-//! Those who get a role from another identity provider than the cluster, such as GitHub's or a SAML one.
+//! Finds the roles that can be assumed through an identity provider other than the cluster, such as GitHub Actions or a
+//! SAML provider.
 //!
-//! An outsider is a provider with the claims that one statement of a trust policy asks for, and stands for any ordinary
-//! holder of such a token. Its name is the provider's, followed by ` with sub=repo:acme/*` and the like.
+//! The holder of such a token is called an outsider here. There is one for each set of claims that a trust policy asks
+//! for, and it stands for an ordinary token with those claims. Its name is the provider's ARN followed by the claims,
+//! as in `… with sub=repo:acme/*`.
 
 use std::collections::BTreeMap;
 
@@ -19,9 +21,10 @@ use crate::space::Proof;
 pub(super) const UPDATE_SAML: &str = "iam:UpdateSAMLProvider";
 const WITH: &str = " with ";
 const AND: &str = " and ";
-/// Stands for whatever a claim is where no trust policy has a say in it.
+/// The value of a claim that no trust policy tests.
 const SOME_VALUE: &str = "someone";
-/// A statement with more combinations of claims has each claim's values listed, but not every combination.
+/// Past this many combinations of claims in one statement, every value still appears in some outsider's name, but not
+/// every combination does.
 const MAX_COMBINATIONS: usize = 64;
 
 /// Whether a name is that of an identity provider, perhaps with claims.
@@ -49,7 +52,7 @@ pub(super) fn issuer(provider: &str) -> &str {
     }
 }
 
-/// The claims that a statement wants to have certain values, each without the issuer.
+/// The claims that a statement requires to have certain values, by their names without the issuer's prefix.
 pub(crate) fn claims<'s>(statement: &'s Statement, provider: &'s str) -> impl Iterator<Item = (String, &'s Condition)> {
     let start = format!("{}:", issuer(provider).to_lowercase());
     let is_wanted = |it: &&Condition| it.operator.contains("String") && !it.operator.contains("Not");
@@ -60,11 +63,12 @@ pub(crate) fn claims<'s>(statement: &'s Statement, provider: &'s str) -> impl It
         .filter_map(move |it| Some((it.key.to_lowercase().strip_prefix(&start)?.to_owned(), it)))
 }
 
-/// Whoever asks for a token chooses whom it is for.
+/// The audience does not tell callers apart, because whoever asks for a token chooses it.
 fn is_audience(claim: &str) -> bool {
     matches!(claim, "aud" | "oaud")
 }
 
+/// The names of the outsiders that one statement admits.
 fn names(statement: &Statement, provider: &str) -> Vec<String> {
     let mut all: Vec<Vec<String>> = vec![Vec::new()];
     let mut wanted: Vec<_> = claims(statement, provider).filter(|(claim, _)| !is_audience(claim)).collect();
@@ -102,14 +106,16 @@ impl AwsIndex<'_> {
 }
 
 impl Graph<'_> {
-    /// With `is_any_holder` the name stands for each token that fits it, and not just for an ordinary one.
+    /// The edges to the roles that an outsider can assume. With `is_any_holder`, the name stands for every token that
+    /// matches it, including one that also has the claims that another role asks for.
     pub(super) fn roles_for_outsider(&self, name: &str, is_any_holder: bool) -> Vec<Onward> {
         let links = self.links_of_outsider(name, is_any_holder).into_iter();
         links.map(|(id, link)| linked(id, Session::default(), link)).collect()
     }
 
-    /// Whoever may replace a SAML provider's certificate signs its assertions. With `has_all_roles` only the roles that
-    /// AWS protects are left to get.
+    /// The edges by which a session takes over a SAML provider. Whoever may replace the provider's certificate can sign
+    /// assertions for any role that trusts it. With `has_all_roles`, only the roles that AWS protects from changes are
+    /// left to gain.
     pub(super) fn by_changing_providers(&self, standing: &Standing<'_>, has_all_roles: bool) -> Vec<Onward> {
         let (aws, mut onward) = (&self.aws, Vec::new());
         let is_own = |it: &&str| is_saml(it) && account_of(it) == standing.account();
@@ -130,7 +136,8 @@ impl Graph<'_> {
         onward
     }
 
-    /// The users and roles that policies name of an account that the question is about, and that was not read.
+    /// If the question is about a whole account whose IAM was not read: the edges to those of its users and roles that
+    /// some policy names.
     pub(super) fn members_of(&self, id: PrincipalId) -> Vec<Onward> {
         let aws = &self.aws;
         let root = aws.principals.get(id).filter(|it| it.arn.ends_with(":root") && aws.asked_sources.contains(&id));
@@ -146,7 +153,8 @@ impl Graph<'_> {
             .collect()
     }
 
-    /// A provider without claims stands for all of its outsiders together.
+    /// The roles that an outsider can assume, each with its step. A provider's name without claims stands for all of
+    /// its outsiders together.
     fn links_of_outsider(&self, name: &str, is_any_holder: bool) -> Vec<(PrincipalId, Link)> {
         let (aws, provider) = (&self.aws, provider_of(name));
         let (kind, action) = if is_saml(provider) {

@@ -1,4 +1,5 @@
-//! Changing a bucket, a secret or a key so that it lets in whoever changes it.
+//! Finds the calls by which a session gets at a bucket, a secret or a key by changing that resource's own policy or
+//! tags.
 
 use std::borrow::Cow;
 
@@ -17,13 +18,13 @@ const PUT_KEY_POLICY: &str = "kms:PutKeyPolicy";
 /// What was done to a resource.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub(super) enum Rewrite {
-    /// Its policy allows the session itself everything, which no boundary limits.
+    /// Its policy now allows the session everything. A permissions boundary does not limit such a grant.
     Opened,
-    /// Its policy allows another account everything, for which the session's Denies and SCPs do not hold.
+    /// Its policy now allows another account everything. The session's Denies and SCPs do not apply to that account.
     Shared,
-    /// It has no policy.
+    /// Its policy was deleted, along with any Deny in it.
     Cleared,
-    /// It has any tags.
+    /// Its tags were changed, so they may be anything.
     Retagged,
 }
 
@@ -43,7 +44,8 @@ pub(super) const REWRITING: [(&str, Rewrite); 12] = [
 ];
 
 impl Rewrite {
-    /// Only its own account can change a resource, so it is that of `account`.
+    /// The resource after the change. Only the owning account can make such a change, so the result belongs to
+    /// `account`.
     pub(super) fn apply(self, resource: Resource, account: &str) -> Resource {
         let resource = Resource { owner: Owner::Account(account.into()), ..resource };
         let allowing = |whom| ResourcePolicy::Is(allowing_everything("the policy that it has put", Some(whom)));
@@ -56,6 +58,7 @@ impl Rewrite {
         }
     }
 
+    /// False if this change cannot gain the session anything, which saves adding a node for it.
     fn can_help(self, standing: &Standing<'_>, resource: &Resource) -> bool {
         let (index, own) = (standing.index, &standing.permissions);
         match self {
@@ -87,7 +90,7 @@ impl Rewrite {
 }
 
 impl Graph<'_> {
-    /// `allowed` is all that the session may do as things are.
+    /// The edges by which a session changes a resource. `allowed` is all that it may do before any change.
     pub(super) fn rewrites(&self, id: PrincipalId, standing: &Standing<'_>, allowed: &Graded<Set>) -> Vec<Onward> {
         let (sets, aws, mut onward) = (self.sets, &self.aws, Vec::new());
         for (action, rewrite) in REWRITING.into_iter().filter(|(_, it)| self.is_open(it.kind())) {
@@ -114,7 +117,7 @@ impl Graph<'_> {
                 };
                 let (first, action) = ((resource.arn.clone(), rewrite), format!("{action} on {}", resource.arn));
                 onward.push(edge(vec![first.clone()], action.clone(), proof.clone()));
-                // The content may also take a key, whose policy must then change too.
+                // Reading the content may also need a KMS key, whose policy must then be changed too.
                 let Encryption::Key(key) = &resource.encryption else { continue };
                 let of_key = (key.clone(), if rewrite == Rewrite::Shared { rewrite } else { Rewrite::Opened });
                 onward.extend(standing.may(PUT_KEY_POLICY, key, &[]).map(|it| {
@@ -125,7 +128,7 @@ impl Graph<'_> {
         onward
     }
 
-    /// The resource if it is among the targets or, for a pattern, one of those that it matches.
+    /// The resource itself if it is among `targets`. If its ARN is a pattern, one resource that matches both.
     fn one_among<'r>(&'r self, resource: &'r Resource, targets: Set) -> Option<Cow<'r, Resource>> {
         let (sets, surroundings) = (self.sets, &self.aws.surroundings);
         if !resource.arn.contains(['*', '?']) {

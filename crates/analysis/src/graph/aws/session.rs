@@ -19,20 +19,20 @@ use crate::estate::cloud::{Cloud, Principal, account_of};
 use crate::space::{Evidence, Proof};
 
 pub(super) const TAG: &str = "aws:principaltag/";
-/// What EKS tags a session with that no input tells.
+/// The session tags that Pod Identity sets, and whose values the inputs may not tell.
 const OF_THE_POD: [&str; 4] = ["kubernetes-pod-name", "kubernetes-pod-uid", "eks-cluster-arn", "eks-cluster-name"];
 pub(super) const PRINCIPAL_ARN: &str = "aws:principalarn";
 const USER_ID: &str = "aws:userid";
 
-/// The default is any session of a principal as it is today.
+/// One session of an IAM principal. The default stands for any session of the unchanged principal.
 #[derive(Clone, Default, PartialEq, Eq, Hash)]
 pub(in crate::graph) struct Session {
     /// Condition keys in lower case, with their values.
     pub(super) facts: Vec<(String, String)>,
     pub(super) tags: Tags,
-    /// The position of the association whose policy narrows it.
+    /// The index of the Pod Identity association whose session policy limits it.
     pub(super) narrowed_by: Option<usize>,
-    /// The account whose pod holds it.
+    /// The service account whose pod holds the credentials.
     pub(super) pod: Option<ObjectName>,
     pub(super) changes: Changes,
 }
@@ -53,37 +53,41 @@ pub(super) enum Tags {
 pub(super) struct Changes {
     /// It has a policy that allows everything.
     pub(super) has_all: bool,
-    /// Managed policies, groups and other versions of its policies, each by its ARN.
+    /// The ARNs of the managed policies that were attached, of the groups that were joined, and of the policies that
+    /// were switched to another version.
     pub(super) added: BTreeSet<String>,
     /// The policies whose Denies are gone.
     pub(super) undenied: BTreeSet<String>,
-    /// Its boundary, if that is another: a managed policy's ARN, or none.
+    /// Set if its boundary was changed: to the managed policy with this ARN, or to none.
     pub(super) boundary: Option<Option<String>>,
     pub(super) is_retagged: bool,
-    /// The resource that it has changed, and perhaps that one's key.
+    /// The resource whose policy or tags it has changed, followed by that resource's KMS key if that was changed too.
     pub(super) rewritten: Vec<(String, Rewrite)>,
-    /// Who makes or changes its access entry.
+    /// The session that creates or changes its EKS access entry.
     pub(super) entry_by: Option<(PrincipalId, Rc<Session>)>,
 }
 
 impl Changes {
-    /// Whether it now calls from another account.
+    /// Whether it has shared a resource with another account, and now makes its calls from there.
     pub(super) fn is_shared(&self) -> bool {
         self.rewritten.iter().any(|(_, it)| *it == Rewrite::Shared)
     }
 }
 
-/// What the policies that bear on a session ask about. Sessions that differ in nothing else are one.
+/// The condition keys and principals that the estate's policies refer to. Sessions that differ only in what no policy
+/// looks at can share a node, which keeps the graph small.
 #[derive(Default)]
 pub(super) struct Mentioned {
     keys: HashSet<String>,
     pub(super) has_tags: bool,
     pub(super) has_resource_tags: bool,
-    /// What `aws:PrincipalArn` is tested against. Unlike a `Principal`, that fits whoever is given the name later.
+    /// The patterns that `aws:PrincipalArn` is tested against. Unlike a `Principal` element, such a test also matches a
+    /// principal that is created under the name later.
     pub(super) arn_patterns: BTreeSet<String>,
     /// The values that `aws:userid` is tested against and that tell a role's sessions apart.
     picky_user_ids: Vec<String>,
-    /// The principals that a policy besides their own singles out, as patterns.
+    /// Patterns for the principals that are singled out by a resource policy, a control policy or another account's
+    /// trust policy.
     pub(super) principals: BTreeSet<String>,
 }
 
@@ -140,7 +144,7 @@ impl Mentioned {
         }
     }
 
-    /// Those of the account `except` are left out.
+    /// Records the users and roles that a statement names, unless they are in the account `except`.
     fn add_principals(&mut self, statement: &Statement, except: &str) {
         let tested = statement
             .conditions
@@ -153,7 +157,7 @@ impl Mentioned {
 }
 
 impl Session {
-    /// Forgets what no policy asks about.
+    /// Drops the details that no policy looks at, so that equivalent sessions become the same node.
     pub(super) fn trimmed(mut self, index: &AwsIndex<'_>, id: PrincipalId) -> Self {
         self.facts.retain(|(key, _)| index.mentioned.keys.contains(key));
         let principal = index.principals.get(id);
@@ -169,7 +173,8 @@ impl Session {
     }
 }
 
-/// Whether a role's trust policy lets anyone tag its sessions. A service such as Pod Identity sets only its own tags.
+/// Whether a role's trust policy lets anyone tag its sessions. A service such as Pod Identity sets only its own fixed
+/// tags, so it counts only with `counts_services`.
 fn may_be_tagged(role: &Principal, counts_services: bool) -> bool {
     let lets_tag = |statement: &Statement| {
         let mut principals = statement.principals.iter().flat_map(|listed| &listed.items);
@@ -200,14 +205,15 @@ pub(super) fn has_a_deny(policy: &NamedPolicy) -> bool {
     policy.document.iter().flat_map(|it| &it.statements).any(|it| it.effect == Effect::Deny)
 }
 
-/// One session, ready to be asked what it may do.
+/// Evaluates IAM requests for one session, with its changes applied to the policies.
 pub(super) struct Standing<'a> {
     pub(super) index: &'a AwsIndex<'a>,
     pub(super) principal: &'a Principal,
     pub(super) session: &'a Session,
     pub(super) permissions: Cow<'a, Permissions>,
     surroundings: Cow<'a, Surroundings>,
-    /// The second, if there is one, leaves open the tags that whoever starts the session may override.
+    /// The first context has the role's own tags. A second is added if whoever starts the session could override those
+    /// tags, and leaves their values unknown.
     contexts: Vec<Context>,
 }
 
@@ -230,6 +236,8 @@ impl<'e> AwsIndex<'e> {
         NamedPolicy { name: arn.into(), document: self.estate.cloud.directory.managed.get(arn).cloned() }
     }
 
+    /// A principal's policies and boundary after `changes`. A principal of an account whose IAM was not read gets an
+    /// unread policy, which may allow anything.
     pub(super) fn permissions<'a>(
         &self,
         id: PrincipalId,
@@ -266,6 +274,7 @@ impl<'e> AwsIndex<'e> {
         permissions
     }
 
+    /// The condition keys of the session's requests. See [`SessionEvaluator::contexts`].
     fn contexts(&self, principal: &Principal, session: &Session) -> Vec<Context> {
         let (arn, is_role) = (principal.arn.as_str(), principal.arn.contains(":role/"));
         if !arn.contains('/') {
@@ -311,7 +320,7 @@ impl<'e> AwsIndex<'e> {
     }
 }
 
-/// Each is emptied, and not removed, so that the later statements keep their numbers.
+/// The policy without its Denies. They are disabled in place, so that the later statements keep their numbers.
 fn without_denies(mut policy: NamedPolicy) -> NamedPolicy {
     if let Some(document) =
         policy.document.as_mut().filter(|it| it.statements.iter().any(|it| it.effect == Effect::Deny))
@@ -323,7 +332,7 @@ fn without_denies(mut policy: NamedPolicy) -> NamedPolicy {
     policy
 }
 
-/// Further condition keys of one call. None for a key that the call lacks.
+/// The condition keys that one call adds. A value of `None` says that the call is known to lack the key.
 pub(super) type Keys<'k> = &'k [(&'k str, Option<&'k str>)];
 
 fn with_keys(context: &Context, keys: Keys<'_>) -> Context {
@@ -360,7 +369,7 @@ impl Standing<'_> {
         documents.flat_map(|it| &it.statements).filter(|it| it.effect == Effect::Allow)
     }
 
-    /// The values without wildcards that its Allows test a key against.
+    /// The literal values that its Allows require a condition key to have.
     pub(super) fn values_of(&self, key: &str) -> BTreeSet<&str> {
         let conditions = self.allows().flat_map(|it| &it.conditions).filter(|it| it.key.eq_ignore_ascii_case(key));
         conditions
@@ -371,7 +380,8 @@ impl Standing<'_> {
             .collect()
     }
 
-    /// All that it may do. Only the first context has the role's own tags, so what the second adds is in doubt.
+    /// All requests that the session may make. What only the second context allows depends on overriding tags, and so
+    /// is never certain.
     pub(super) fn allowed(&self, sets: &Sets, keys: Keys<'_>) -> Graded<Set> {
         let of = |context| {
             sets.grade(self.surroundings.allowed(sets, self.requester(), &with_keys(context, keys), &self.index.asked))
@@ -382,7 +392,7 @@ impl Standing<'_> {
         })
     }
 
-    /// The same before it is graded, so with the conditions that it hangs on.
+    /// The same requests before grading, so the set still shows which conditions each depends on.
     pub(super) fn requests(&self, sets: &Sets) -> Set {
         sets.any(self.contexts.iter().map(|it| self.surroundings.allowed(sets, self.requester(), it, &[])))
     }
@@ -396,7 +406,7 @@ impl Standing<'_> {
         }))
     }
 
-    /// What lets it do an action to some resource whose ARN starts so.
+    /// What allows an action on some resource whose ARN begins with `start`.
     pub(super) fn may_under(&self, sets: &Sets, action: &str, start: &str, keys: Keys<'_>) -> Option<Proof> {
         self.allows().any(|it| it.covers_action(action)).then_some(()).or(self
             .permissions
@@ -429,7 +439,8 @@ impl Standing<'_> {
         )
     }
 
-    /// Whoever may tag a user or a role can make it fit a condition on its tags.
+    /// What allows an action on a resource. If a condition on the tags of a user or a role stands in the way, this also
+    /// tries changing those tags first.
     fn may_on(
         &self,
         action: &str,
@@ -468,7 +479,8 @@ impl Standing<'_> {
         }))
     }
 
-    /// Cites whoever has the policy: the caller, a resource, or `role`.
+    /// Turns an evaluation into a proof that points at the holder of the deciding policy: the caller, a resource, or
+    /// `role`.
     fn proof(&self, evaluation: Evaluation, role: Option<&Principal>) -> Option<Proof> {
         let cited = if let Cause::Allowed(citation) = &evaluation.cause { citation.policy.as_str() } else { "" };
         let has_it = |it: &&Resource| matches!(&it.policy, ResourcePolicy::Is(policy) if policy.name == cited);
@@ -483,7 +495,7 @@ impl Standing<'_> {
     }
 }
 
-/// `owner` has the policy that is cited.
+/// Turns an evaluation into a proof, or `None` if the request is refused. `owner` holds the policy that is cited.
 pub(super) fn proof(evaluation: Evaluation, owner: &Principal) -> Option<Proof> {
     cited_from(evaluation, &owner.arn, &owner.location)
 }

@@ -14,7 +14,7 @@ const TASKS: Taken = Taken::RoleOf("ecs-tasks.amazonaws.com");
 const STARTING_A_BUILD: &[&str] = &["codebuild:StartBuild", "codebuild:StartBuildBatch"];
 const STARTING_AN_INSTANCE: &[&str] = &["ec2:RunInstances", "ec2:RequestSpotInstances"];
 
-/// Whom a move takes over, within the caller's account.
+/// The principals that a technique can take over. They are always in the caller's own account.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub(super) enum Taken {
     User,
@@ -36,13 +36,13 @@ impl Taken {
     }
 }
 
-/// One row.
+/// One way to take over a user or a role.
 pub(super) struct Move {
     pub(super) kind: StepKind,
     pub(super) taken: Taken,
-    /// What it does to the user or role itself.
+    /// The action that must be allowed on the user or role itself.
     pub(super) action: Option<&'static str>,
-    /// What else it takes: one action of each list, on any resource of that action's service.
+    /// The further actions that it needs: one from each list, on any resource of that action's service.
     pub(super) needs: &'static [&'static [&'static str]],
     pub(super) doubt: Option<&'static str>,
 }
@@ -55,12 +55,13 @@ const fn passing(taken: Taken, needs: &'static [&'static [&'static str]], doubt:
     Move { kind: PassRole, taken, action: Some(PASS_ROLE), needs, doubt }
 }
 
-/// What is already running was not read, so these are never certain.
+/// A technique that gets code into something which already runs with the role. The inputs never show what is running,
+/// so it is never certain.
 const fn entering(taken: Taken, needs: &'static [&'static [&'static str]], what: &'static str) -> Move {
     Move { kind: EnterService, taken, action: None, needs, doubt: Some(what) }
 }
 
-/// Of several that one could take, the first is shown.
+/// Every technique. If a caller could use several, the first is shown.
 pub(super) const MOVES: &[Move] = &[
     changing(ChangeTrust, Taken::Role, "iam:UpdateAssumeRolePolicy", None),
     changing(AccessKey, Taken::User, "iam:CreateAccessKey", None),

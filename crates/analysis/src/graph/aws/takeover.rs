@@ -1,4 +1,5 @@
-//! Taking over a user or a role by a row of the table. All who may take over the same ones share a hub.
+//! Applies the techniques in `table` to find the users and roles that a session can take over. Sessions that can take
+//! over the same principals share one node, which keeps the number of edges small.
 
 use std::collections::HashMap;
 use std::rc::Rc;
@@ -15,7 +16,8 @@ use crate::graph::Graph;
 use crate::graph::node::{How, Node, Onward, certainty_with};
 use crate::space::Proof;
 
-/// Whom each kind of move can take over in each account, with what the role's trust policy says of the service.
+/// For each kind of target and each account, the principals that can be taken over. Each comes with the proof that it
+/// trusts the service, if a service is involved.
 pub(super) type Takeable = HashMap<Taken, HashMap<String, Rc<[(PrincipalId, Proof)]>>>;
 
 /// Every action that some row takes.
@@ -60,7 +62,8 @@ impl AwsIndex<'_> {
 }
 
 impl Graph<'_> {
-    /// `allowed` is all that the session may do. Also says whether it surely takes over every role of its account.
+    /// The edges by which a session takes over other principals, and whether it can certainly take over every role of
+    /// its account. `allowed` is all that the session may do.
     pub(super) fn takeovers(&self, standing: &Standing<'_>, allowed: &Graded<Set>) -> (Vec<Onward>, bool) {
         let (sets, mut onward) = (self.sets, Vec::new());
         let in_account = sets
@@ -89,7 +92,7 @@ impl Graph<'_> {
                 certainty,
                 how: How::Takeover(position),
             };
-            // What an unread policy might allow, the simplest rows show.
+            // An unread policy might allow every technique. Showing those that need a single action is enough.
             onward.extend(
                 (speculative != doubtful && row.needs.is_empty()).then(|| hub(speculative, Certainty::Speculative)),
             );
@@ -129,10 +132,10 @@ impl Graph<'_> {
             .collect()
     }
 
-    /// What allows all of a row but its action on the target, with the actions that it takes for that.
+    /// The actions that meet a technique's further needs, each with what allows it. `None` if a need is not met.
     fn chosen_needs(&self, standing: &Standing<'_>, row: &Move) -> Option<Vec<(&'static str, Proof)>> {
         let meeting = |action: &&'static str| {
-            // An instance is named as one of EC2, whichever service acts on it.
+            // An instance has an EC2 ARN, even when SSM or Instance Connect acts on it.
             let service = action.split(':').next().map(|it| if it.starts_with("ec2") { "ec2" } else { it });
             let starts = service.into_iter().chain((service == Some("ssm")).then_some("ec2"));
             let proofs = starts.filter_map(|it| {
@@ -159,7 +162,7 @@ impl Graph<'_> {
         Some(own.and(trust.clone()))
     }
 
-    /// A row in words, and what allows it.
+    /// Describes the step by which `from` takes over `to`, using the technique at `position` in the table.
     pub(in crate::graph) fn takeover_step(
         &self,
         (from, session): (PrincipalId, &Session),

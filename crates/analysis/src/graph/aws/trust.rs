@@ -1,4 +1,5 @@
-//! Who gets a role. Its trust policy decides that, and no annotation.
+//! Finds the roles that a service account's token or an IAM principal can assume. Only the role's trust policy decides
+//! that: an annotation on the account merely tells pods which role to ask for.
 
 use std::borrow::Cow;
 use std::collections::{BTreeSet, HashMap};
@@ -23,7 +24,8 @@ pub(super) const POD_IDENTITY_SERVICE: &str = "pods.eks.amazonaws.com";
 const TAG_SESSION: &str = "sts:TagSession";
 const TRUST_UNREAD: &str = "the role's trust policy was not read";
 
-/// The roles that may trust someone. Whether one does is left to IAM's evaluation.
+/// An index of the roles whose trust policies might admit a caller. It only narrows the search, and IAM's evaluation
+/// then decides each candidate.
 #[derive(Default)]
 pub(super) struct Trusting<'e> {
     /// By the `sub` of a token.
@@ -32,7 +34,7 @@ pub(super) struct Trusting<'e> {
     by_principal: HashMap<String, Vec<PrincipalId>>,
     /// By another provider than the cluster, and then by the `sub` of its token.
     by_provider: HashMap<String, (PatternIndex<PrincipalId>, BTreeSet<PrincipalId>)>,
-    /// Each with its position.
+    /// The Pod Identity associations of each service account, each with its index among all associations.
     associations: HashMap<&'e ObjectName, Vec<(usize, &'e PodIdentity)>>,
     /// The roles that a ClusterConfig gives to accounts, and whose trust policies were not read.
     unread: HashMap<&'e ObjectName, Vec<(PrincipalId, &'e Annotation)>>,
@@ -42,7 +44,7 @@ impl<'e> Trusting<'e> {
     pub(super) fn new(index: &AwsIndex<'e>) -> Self {
         let mut all = Self::default();
         for (id, role) in index.principals.iter().enumerate() {
-            // What a variable stands for is not known here.
+            // A policy variable's value is not known yet, so everything from the variable on matches any text.
             let pattern = |text: &str| {
                 text.split_once("${")
                     .map_or_else(|| Pattern::wildcard(text), |(start, _)| Pattern::wildcard(&format!("{start}*")))
@@ -84,6 +86,7 @@ fn link(kind: StepKind, action: &str, proof: Proof) -> Link {
 }
 
 impl Graph<'_> {
+    /// The edges to the roles that a service account's token gets. `is_bound` says that the token is bound to a pod.
     pub(in crate::graph) fn roles_for_token(&self, account: &ObjectName, is_bound: bool) -> Vec<Onward> {
         let (aws, subject) = (&self.aws, Identity::service_account_user(&account.namespace, &account.name));
         let roles: BTreeSet<PrincipalId> =
@@ -128,6 +131,7 @@ impl Graph<'_> {
         by_sts.chain(by_eks).chain(presumed).collect()
     }
 
+    /// The edges to the roles that a session may assume with `sts:AssumeRole`.
     pub(super) fn roles_for_principal(&self, id: PrincipalId, standing: &Standing<'_>) -> Vec<Onward> {
         let (aws, caller) = (&self.aws, standing.principal);
         if !self.is_open(StepKind::AssumeRole) || caller.arn == keelgate_iam::policy::ANONYMOUS {
@@ -158,7 +162,7 @@ impl Graph<'_> {
     }
 }
 
-/// Patterns that take in every role which some policies may let their holder assume.
+/// Patterns that match at least every role which these policies allow their holder to assume.
 fn assumable(permissions: &Permissions) -> Vec<&str> {
     let mut patterns = Vec::new();
     for NamedPolicy { document, .. } in &permissions.policies {
@@ -167,7 +171,7 @@ fn assumable(permissions: &Permissions) -> Vec<&str> {
             document.statements.iter().filter(|it| it.effect == Effect::Allow && it.covers_action(ASSUME_ROLE))
         {
             let Some(listed) = statement.resources.as_ref().filter(|it| !it.is_negated) else { return vec!["*"] };
-            // Only a whole ARN without variables is read as it is written.
+            // A short ARN or one with a variable could match more than its text shows, so it counts as `*`.
             let is_plain = |text: &str| text.matches(':').count() >= 5 && !text.contains("${");
             patterns.extend(listed.items.iter().map(|it| if is_plain(it) { it.as_str() } else { "*" }));
         }
@@ -204,7 +208,7 @@ pub(super) fn as_arn(name: &str) -> Cow<'_, str> {
     }
 }
 
-/// What a statement asks of a token's `sub`. Every account fits one that asks nothing that can be listed.
+/// Patterns for the `sub` claims that a statement can admit. Without a plain test of `sub`, that is `*`.
 fn subjects<'s>(statement: &'s Statement, issuer: &str) -> Vec<&'s str> {
     let key = format!("{issuer}:sub");
     let is_listing = |operator: &str| {
@@ -231,7 +235,8 @@ fn audiences<'s>(statement: &'s Statement, issuer: &str) -> impl Iterator<Item =
 }
 
 impl AwsIndex<'_> {
-    /// The providers that a role trusts and that are this cluster's, each with whether that is certain.
+    /// The statements by which a role trusts this cluster's OIDC provider. Each comes with the provider's ARN, its
+    /// issuer, and whether that issuer is known to be this cluster's.
     pub(crate) fn providers<'p>(&self, role: &'p Principal) -> Vec<(&'p Statement, &'p str, &'p str, bool)> {
         let cloud = &self.estate.cloud;
         let ours = |(statement, provider): (&'p Statement, &'p str)| {
@@ -263,7 +268,8 @@ impl AwsIndex<'_> {
         accounts
     }
 
-    /// Where a trust policy leaves some accounts out, the default one cannot stand for a pattern. These do.
+    /// Further accounts to try for trust policies with exceptions. The default account usually stands for a whole
+    /// pattern, but it may be the very one that such a policy excludes.
     pub(in crate::graph) fn accounts_past_exceptions(&self) -> Vec<ObjectName> {
         let leaves_some_out = |role: &&Principal| {
             let mut statements = role.trust.iter().filter_map(|it| it.document.as_ref()).flat_map(|it| &it.statements);
@@ -354,7 +360,8 @@ impl AwsIndex<'_> {
         of_cluster.into_iter().chain(of_pod).filter_map(|(key, value)| Some((key, value?)))
     }
 
-    /// EKS's call of STS for a pod of this account, or of any.
+    /// The condition keys with which EKS calls STS for a pod of this service account or, with `None`, of an unknown
+    /// one.
     pub(super) fn of_association(&self, pod: Option<&ObjectName>, has_tags: bool) -> Context {
         let start = Context::default().with("aws:PrincipalIsAWSService", "true");
         let of_cluster = self

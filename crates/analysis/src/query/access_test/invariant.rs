@@ -37,7 +37,7 @@ pub(super) enum Goal {
 /// Why a case fails, if it does, and what it found.
 type Checked = Result<(Option<String>, Found<'static>), Problem>;
 
-/// Each costs a whole analysis.
+/// How many future expiries are checked. Each one costs a whole analysis.
 const MAX_EXPIRIES: usize = 20;
 
 /// One result for each of the cases that is an invariant. One that holds only until a Deny expires earns a warning.
@@ -51,7 +51,7 @@ pub(super) fn check_all<'c>(
     let results = check_at(estate, deployment, None, cases.iter().copied(), warnings);
     let mut holding: Vec<&Case> =
         cases.into_iter().zip(&results).filter(|(_, it)| matches!(it, Ok((None, _)))).map(|(case, _)| case).collect();
-    // An Allow that expires lets nobody further.
+    // Only Denies are checked, since the end of an Allow gives nobody more access.
     for (number, instant) in estate.model.chain.coming_expiries(Effect::Deny).into_iter().enumerate() {
         if number == MAX_EXPIRIES {
             let message = format!("it is not checked from {instant} on, since Denies expire at too many times");
@@ -99,7 +99,8 @@ fn check_at<'c>(
     for closed in all.iter().flatten().map(|(it, _)| it.closed.as_slice()).collect::<BTreeSet<_>>() {
         let targets: Vec<Target> = all.iter().flatten().map(|(_, target)| target.clone()).collect();
         let graph = Graph::new(&side, &Scope { closed, targets: &targets, ..Scope::default() });
-        // Those who are listed are left out, so that the combinations that are found are ones that matter.
+        // Combinations are built only from names that `only` does not list, because a caller with a listed name is
+        // permitted anyway.
         let own = all.iter().flatten().filter(|(it, _)| it.closed == closed);
         let lists: BTreeMap<String, &Invariant> =
             own.map(|(it, _)| (format!("{:?}", (&it.users, &it.groups, &it.extras)), *it)).collect();

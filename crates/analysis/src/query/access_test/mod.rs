@@ -30,7 +30,7 @@ pub struct AccessTest {
 /// One thing that must hold.
 #[derive(Debug, Clone)]
 pub struct Case {
-    /// What it shows.
+    /// Its `name`, which says what it checks.
     pub name: String,
     /// Where it stands.
     pub location: Location,
@@ -85,7 +85,8 @@ pub struct CaseResult<'e> {
 pub enum Found<'e> {
     /// What was asked, and what the chain did.
     Decision(Box<Request>, Trace<'e>),
-    /// Whether anyone gets to the target who must not, the target, and the routes of those.
+    /// The result of an invariant: whether anyone who is not listed reaches the target, the target in words, and their
+    /// routes.
     Routes(Answer, String, Vec<Route>),
 }
 
@@ -145,7 +146,8 @@ impl<'e> TestRun<'e> {
 /// The guards, and what stands behind them.
 pub type GatewayChains = [Chain; 2];
 
-/// Runs every case, unless one does not fit the chain. `asked` outweighs what the inputs say of where the guards run.
+/// Runs every case. It fails if a case names something that the chain lacks. `asked` overrides what the inputs say
+/// about where the guards run.
 pub fn run<'e>(
     estate: &'e Estate,
     [guards, behind]: &'e GatewayChains,

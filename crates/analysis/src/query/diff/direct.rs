@@ -1,4 +1,4 @@
-//! What subjects and logins may themselves do in the cluster.
+//! Compares the requests that each subject and each IAM login may make directly, without becoming someone else.
 
 use std::collections::{BTreeSet, HashMap};
 
@@ -39,7 +39,8 @@ pub(super) fn compare(direction: Direction<'_, '_>, sources: &BTreeSet<Source>, 
 }
 
 impl<'e> Comparison<'_, 'e> {
-    /// Each identity that a source has on one side, with its grants and with the flag that it hangs on.
+    /// Each identity that a source has on one side, with its grants and the flag under which it holds. The flag is
+    /// `Set::ALL` unless the login is in doubt.
     fn callers(&self, graph: &Graph<'e>, source: &Source) -> Vec<(Caller, Grants, Set)> {
         let (side, sets) = (graph.side, graph.sets);
         let with_grants = |caller: Caller, login, doubt: Option<&String>| {
@@ -63,7 +64,7 @@ impl<'e> Comparison<'_, 'e> {
         }
     }
 
-    /// On the side that lacks, and on the side that gains.
+    /// A source's rights in `direction.from` and in `direction.to`.
     fn rights(&self, source: &Source) -> [Set; 2] {
         [self.direction.from, self.direction.to].map(|graph| {
             let each = self.callers(graph, source).into_iter();
@@ -79,14 +80,16 @@ impl<'e> Comparison<'_, 'e> {
         self.gains.extend((!sets.is_empty(gain)).then(|| (source.clone(), gain)));
     }
 
-    /// What the row of a wider subject says already. A change to a subject's own bindings is always said of it.
+    /// The gains that are already reported for one of the source's groups or names, and so need not be repeated. A
+    /// change to a subject's own bindings is always reported for that subject.
     fn said_of_others(&self, source: &Source) -> Set {
         let (Direction { from, to, .. }, sets) = (self.direction, self.direction.to.sets);
         let callers = self.callers(to, source);
         let names = callers.iter().flat_map(|(it, ..)| {
             it.identity.groups.iter().cloned().map(Subject::Group).chain([user_subject(&it.identity.user)])
         });
-        // The anonymous user is the only one in its group, and each of the two must not leave the row to the other.
+        // `system:anonymous` is the only member of `system:unauthenticated`. If each deferred to the other, the gain
+        // would not be reported at all.
         let names = names.filter(|it| source.party.name() != groups::UNAUTHENTICATED || it.kind() != "User");
         let others = names.map(|it| Source::from(Party::Subject(it))).filter(|it| it != source);
         let said = sets.any(others.filter_map(|it| self.gains.get(&it).copied()));
@@ -162,7 +165,7 @@ impl<'e> Comparison<'_, 'e> {
         let (might, surely) = (sets.possibly(from), *sets.grade(to).at(Certainty::Sure));
         for (had, part) in [(Answer::No, sets.minus(gain, might)), (Answer::Unknown, sets.and(gain, might))] {
             for (has, part) in [(Answer::Yes, sets.and(part, surely)), (Answer::Unknown, sets.minus(part, surely))] {
-                // What it could do already is no exception to a gain.
+                // Requests that it could already make are not listed as exceptions to a gain.
                 let besides = if has == Answer::Yes { surely } else { sets.possibly(to) };
                 let besides = if self.direction.is_gain { besides } else { Set::EMPTY };
                 for (requests, own) in space.rows(part, besides) {

@@ -1,4 +1,4 @@
-//! IAM principals' own permissions, and roles' trust.
+//! Compares the permissions of IAM principals, and the trust policies of roles.
 
 use keelgate_iam::policy::space::{ACTION, PREFIX, TARGET};
 use keelgate_iam::policy::{Context, Effect, NamedPolicy, Statement};
@@ -59,7 +59,7 @@ pub(super) fn compare(direction: Direction<'_, '_>, changes: &mut Vec<Change>) {
                 for row in sets.cover(part).iter() {
                     let whole = sets.product(row);
                     let own = sets.and(whole, part);
-                    // A trust policy's yes is under its condition.
+                    // A row about trust states its condition, so the row is certain as it stands.
                     let is_sure = is_trust || sets.includes(surely, own);
                     let was_open = !is_trust && sets.meet(possibly(had), own);
                     let answers = direction.answers(

@@ -28,7 +28,7 @@ use crate::{Deployment, Estate};
 pub struct Diff {
     /// Direct access first, and then paths.
     pub gained: Vec<Change>,
-    /// The same.
+    /// What is lost, in the same order.
     pub lost: Vec<Change>,
     /// How many paths were left out because they lead an administrator to a role that only one side has.
     pub administrators_paths: usize,
@@ -38,7 +38,8 @@ pub struct Diff {
     pub coverage: Vec<Remark>,
 }
 
-/// One way to look at a change: what `to` has and `from` lacks.
+/// One direction of a comparison: what `to` has and `from` lacks. Gains and losses use the same code with the sides
+/// swapped.
 #[derive(Clone, Copy)]
 struct Direction<'g, 'e> {
     from: &'g Graph<'e>,

@@ -1,4 +1,4 @@
-//! What each source has in effect, by any route, before and after.
+//! Compares what each source can reach by any route, before and after a change.
 
 use std::collections::BTreeSet;
 
@@ -13,8 +13,8 @@ use super::{Access, Change, Direction, Statements};
 use crate::graph::{Holdings, Party, Reached, Route, Sort, Source};
 use crate::space::{Attribute, Caller};
 
-/// Where many sources each get to many things, the rows are as many as both multiplied. Every source is compared in
-/// full, but once there are this many rows, each further source has only its first, which says that there are more.
+/// The number of rows is the product of sources and targets. Every source is compared in full, but past this many rows
+/// each further source gets only its first row, with a note that there are more.
 const MAX_FULL_ROWS: usize = 10_000;
 
 struct Comparison<'g, 'e> {
@@ -25,7 +25,8 @@ struct Comparison<'g, 'e> {
     of_administrators: usize,
 }
 
-/// Gives the number of paths that it leaves out, since they only come with administering the cluster.
+/// Adds the paths that are gained to `changes`. Returns how many it left out because they only lead an existing
+/// administrator to a new role.
 pub(super) fn compare(
     direction: Direction<'_, '_>,
     sources: &BTreeSet<Source>,
@@ -67,7 +68,8 @@ fn concerned(direction: Direction<'_, '_>) -> Set {
 }
 
 impl Comparison<'_, '_> {
-    /// What hangs on a condition on both sides, but now holds in more cases. Holdings do not tell conditions apart.
+    /// Reports requests that depend on a condition on both sides, where the condition now holds in more cases. Holdings
+    /// record only that a request is in doubt, so comparing them would miss this.
     fn add_conditional(&mut self, source: &Source, concerned: Set) {
         let (Direction { from, to, .. }, sets) = (self.direction, self.direction.to.sets);
         let Party::Iam(arn) = &source.party else { return };
@@ -92,7 +94,7 @@ impl Comparison<'_, '_> {
         }
     }
 
-    /// `direct` are the requests that other rows say it gains.
+    /// Reports what a source has gained by any route. `direct` are the requests that other rows already report for it.
     fn add(&mut self, source: &Source, had: &Graded<Holdings>, has: &Graded<Holdings>, direct: Set) {
         let (to, sets, space) = (self.direction.to, self.direction.to.sets, self.direction.to.space);
         let minus = |a: Holdings, b: &Holdings| Holdings::from_fn(|sort| sets.minus(a.get(sort), b.get(sort)));
@@ -108,7 +110,8 @@ impl Comparison<'_, '_> {
                 .filter_map(|it: Attribute| it.subject());
             let gain =
                 names.fold(whole, |gain, it| minus(gain, to.effective(&Party::Subject(it).into()).at(certainty)));
-            // What was not read may lead anywhere. One row says that, and none if the source has one already.
+            // An unread input may lead anywhere. One row is enough to say so, and none is needed if the source already
+            // has a row.
             let is_guess = certainty == Certainty::Speculative;
             if gain == Holdings::default() || (is_guess && (direct != Set::EMPTY || self.changes.len() > first)) {
                 continue;
@@ -141,7 +144,7 @@ impl Comparison<'_, '_> {
                             self.of_administrators += 1;
                             return true;
                         }
-                        // One row stands for all that lies behind the nodes.
+                        // Access to the cluster's nodes leads to nearly everything, so one row stands for all of that.
                         if by_host && std::mem::replace(&mut is_by_host, true) {
                             return false;
                         }
@@ -160,7 +163,8 @@ impl Comparison<'_, '_> {
     }
 
     fn push(&mut self, source: &Source, reached: Reached, [before, after]: [Answer; 2], has_more: bool) {
-        // What a principal's own policies allow has rows of its own. Those for S3 stand here too, as a path of one step.
+        // `iam::compare` already reports changes to a principal's own policies. Reads and writes of S3 objects are
+        // reported here as well, as paths of one step.
         let is_own = matches!(reached.route.path.as_slice(), [only] if only.kind.is_in_aws() && only.to.is_none());
         if is_own
             && !["s3:GetObject on", "s3:PutObject on"].iter().any(|it| reached.target.starts_with(it))

@@ -10,7 +10,7 @@ use keelgate_access::policy::Effect;
 use super::{Change, Diff};
 use crate::{Deployment, Estate};
 
-/// Each costs a whole comparison.
+/// How many different expiry times are compared. Each one costs a whole comparison.
 const MAX_EXPIRIES: usize = 200;
 
 impl Diff {
@@ -38,7 +38,7 @@ impl Diff {
         for start in expiries {
             let (later, is_exhausted) = Self::at(before, after, deployment, Some(start));
             if is_exhausted {
-                // Nothing is known to end, and anything may start.
+                // This period could not be compared. So the earlier rows stay open, and an unknown gain starts here.
                 diff.gained.extend(later.gained.into_iter().map(|row| Change { from: Some(start), ..row }));
                 break;
             }

@@ -44,10 +44,11 @@ impl Diff {
         diff
     }
 
-    /// One that is new or changed may give anything. So may one that is gone, if it could have held a Deny or values.
+    /// Reports unread inputs. One that is new or has changed may grant anything. So may the removal of one that could
+    /// have held a Deny or a chart's values.
     fn compare_unread(&mut self, [before, after]: [&[Unread]; 2], trees: [&Tree; 2]) {
-        // A file's name decides nothing, but its folder may be another cluster's.
-        // A folder that only one side has may be a new name for one that only the other has.
+        // An unread input is identified by its content and its folder, since another folder may be another cluster. The
+        // folder counts only if both sides have it, because otherwise it may just have been renamed.
         let [old_homes, new_homes] = trees.map(Tree::homes);
         let identity = |unread: &Unread| {
             let is_kept = old_homes.contains(unread.place.home()) && new_homes.contains(unread.place.home());
@@ -104,7 +105,8 @@ fn rows<'u>(unread: impl Iterator<Item = &'u Unread>) -> impl Iterator<Item = Ch
     rows.into_values()
 }
 
-/// What was compared is the checkout. With another URL or revision, a cluster gets something else.
+/// Reports GitOps sources whose URL or revision has changed. Only the checkout was compared, and the cluster will now
+/// get something else.
 fn new_git_sources([before, after]: [&Tree; 2]) -> Vec<Change> {
     let known: HashSet<&str> = before.git_sources.iter().map(|it| it.source.as_str()).collect();
     let mut by_user: HashMap<&Place, HashSet<&str>> = HashMap::new();
@@ -124,7 +126,8 @@ fn new_git_sources([before, after]: [&Tree; 2]) -> Vec<Change> {
         .collect()
 }
 
-/// The rows of several pairs, each once, with the places of those that leave out other clusters and of the others.
+/// The rows of several pairs without repeats. Each row has two lists of places: from the pairs that leave out other
+/// clusters' folders, and from those that do not.
 #[derive(Default)]
 struct Joined(IndexMap<String, (Change, [Vec<String>; 2])>);
 
@@ -142,7 +145,7 @@ impl Joined {
             let mut all = if of_partial.is_empty() { of_whole } else { of_partial };
             all.sort();
             all.dedup();
-            // A folder says nothing that a folder inside it does not.
+            // A folder is dropped from the list if a folder inside it is listed too.
             let is_above = |place: &String| {
                 all.iter().any(|it| it.strip_prefix(place.as_str()).is_some_and(|rest| rest.starts_with(['/', ' '])))
             };

@@ -40,7 +40,7 @@ const OTHERS: [&str; 17] = [
     "kubeSchedulerConfig",
     "kubeControllerManagerConfig",
 ];
-/// What comes to the top when a line loses its indentation.
+/// Nested keys that end up at the top level when a line loses its indentation.
 const ASTRAY: [&str; 5] =
     ["serviceAccounts", "podIdentityAssociations", "withOIDC", "accessEntries", "authenticationMode"];
 
@@ -72,7 +72,8 @@ impl ClusterConfig {
         }
     }
 
-    /// eksctl looks for unknown keys in any case, and then decodes with Kubernetes' reader, to which case matters.
+    /// Warns of a key in the wrong case. eksctl's check for unknown keys ignores case, but its decoder does not, so the
+    /// value is silently dropped.
     fn note_other_case(&mut self, field: &Field<'_>, meant: &str) {
         field.warn("is not read in this spelling", format!("write {meant}"));
         self.note_without(&field.to_string(), field, &[], "its key is misspelt");

@@ -217,7 +217,7 @@ fn entry(principal: &str, node: Option<NodeLogin>, location: Location) -> Access
 }
 
 impl AccessEntry {
-    /// What it gives, as text to compare.
+    /// The access that the entry gives, as text that a diff can compare.
     fn gist(&self) -> String {
         let policies: Vec<_> = self.policies.iter().map(AccessPolicy::gist).collect();
         format!("{:?} {:?} {policies:?}", self.username, self.groups)

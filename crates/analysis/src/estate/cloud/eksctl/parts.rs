@@ -22,9 +22,10 @@ pub(crate) struct Part {
 pub(super) enum Comparison {
     /// If it is new or has changed.
     Unmodelled,
-    /// The same, but only among several clusters, whose sum would hide what one gains and another had.
+    /// If it is new or has changed, and the inputs hold several clusters. The model merges all clusters, so it would
+    /// not show that one gains what another already had.
     Modelled,
-    /// If it was there, and has changed or is empty now. It takes access away.
+    /// If it existed before, and has changed or is empty now. Such a part restricts access, so only adding one is safe.
     Limit,
 }
 
@@ -39,7 +40,7 @@ impl ClusterConfig {
         self.note(name, Comparison::Unmodelled, json.to_string(), field, why);
     }
 
-    /// Keeps a part that the model has too.
+    /// Records a part that the model covers too. See [`Comparison::Modelled`] for when it is compared.
     pub(super) fn note_modelled(&mut self, name: &str, text: String, field: &Field<'_>) {
         self.note(
             name,

@@ -183,12 +183,12 @@ impl Command {
         policy.filter(|it| !it.is_null())
     }
 
-    /// Whether a subject has just one such reply.
+    /// Whether a subject has at most one such reply, which is so for everything but lists.
     pub(super) fn has_one_page(self) -> bool {
         !self.what().is_empty()
     }
 
-    /// What such a reply tells. Empty for a list.
+    /// A name for what such a reply holds, for messages. Empty for a list.
     pub(super) fn what(self) -> &'static str {
         match self {
             Self::BucketPolicy => "bucket policy",

@@ -1,5 +1,5 @@
-//! Finds out what a reply is about that does not say so: from the reply before it, its file's path, or for want of
-//! another candidate.
+//! Works out which bucket, key or account a reply is about when the reply does not say. It tries the previous reply in
+//! the same file, then the file's path, and then whether only one candidate is left.
 
 use std::collections::{BTreeSet, HashMap, HashSet};
 use std::sync::Arc;
@@ -25,8 +25,8 @@ pub(super) struct Order {
     subject: Option<Subject>,
     /// The commands whose reply about that subject is complete. Another one of these is about something else.
     answered: Vec<Command>,
-    /// The commands of which a reply came before any that named a subject. The file may then have each name after
-    /// the reply that it belongs to.
+    /// The commands that had a reply before any subject was named. In such a file a name may follow the reply that it
+    /// belongs to, so the order proves nothing for these commands.
     leading: Vec<Command>,
 }
 
@@ -167,7 +167,7 @@ impl Known {
     }
 }
 
-/// Where a command has one reply without a subject, and the inputs have one thing that it can be about.
+/// Assigns a subject where a command has exactly one reply without one, and the inputs hold exactly one candidate.
 fn by_elimination(replies: &mut [Reply], known: &Known, cloud: &mut Cloud) {
     let commands: BTreeSet<Command> =
         replies.iter().map(|it| it.command).filter(|it| it.key_to_add().is_some()).collect();
@@ -207,7 +207,8 @@ fn drop_rivals(replies: &mut [Reply], warnings: &mut Vec<Problem>) {
     }
     let mut problems = Vec::new();
     for ((command, subject), group) in groups {
-        // A key's ARN and its ID are one subject, but make no alternatives.
+        // Replies that name a key once by ARN and once by ID were not recognised as alternatives earlier, so they are
+        // still rivals here.
         let is_named_alike =
             group.iter().all(|it| it.is_stated) && only(group.iter().map(|it| text(&it.body, "/KeyId"))).is_some();
         let is_same = |a: &Reply, b: &Reply| a.body == b.body || (a.document.is_some() && a.document == b.document);

@@ -82,7 +82,8 @@ impl Replies {
     }
 }
 
-/// What a reply tells and about what, if it says so. Two such replies that differ are alternatives.
+/// The key by which a reply counts as a definition: what it holds, and its subject. `None` unless the reply names its
+/// subject. Different replies with the same key are alternatives.
 pub(crate) fn identity<'a>(node: &'a Node<'a>) -> Option<[&'a str; 3]> {
     let command = Command::of(node).filter(|it| it.has_one_page())?;
     let subject = command.subject(node)?;
@@ -122,7 +123,8 @@ fn parse(policy: &Value) -> Result<Document, DocumentError> {
     policy.as_str().map_or_else(|| Document::from_json(policy), Document::parse)
 }
 
-/// The CLI's YAML leaves words such as `yes` unquoted, and users do so with an account's ID.
+/// The reply as JSON in which every scalar is its written text. The CLI's YAML leaves words such as `yes` unquoted, and
+/// users leave account IDs unquoted, so YAML's own types cannot be trusted.
 fn as_text(field: &Field<'_>) -> Value {
     match field.node().filter(|_| field.is_set()) {
         None => Value::Null,

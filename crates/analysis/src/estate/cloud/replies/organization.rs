@@ -104,7 +104,8 @@ fn take_policies<'r>(replies: &'r [Reply], organization: &mut Organization) -> B
 
 fn take_targets(reply: &Reply, organization: &mut Organization) {
     let stray = format!("the policy whose targets {} lists", reply.location.file);
-    // A stray list is that of a policy whose targets are open anyway, unless the inputs have no such policy.
+    // A list without a subject probably belongs to a policy whose targets already count as unknown. Only if there is no
+    // such policy does it show that another one exists.
     if reply.subject.is_none() && organization.policies.values().any(|it| !it.has_all_targets) {
         return;
     }
@@ -115,8 +116,8 @@ fn take_targets(reply: &Reply, organization: &mut Organization) {
     policy.has_all_targets |= !has_more(&reply.body);
 }
 
-/// With the list of all SCPs and the targets of each, every target's SCPs are known too. AWS's own policy is in the
-/// list of all, which tells that from the list of one target that has lost it.
+/// If the inputs list all SCPs and the targets of each, then every target's SCPs are known too. A list counts as
+/// complete only if it has FullAWSAccess, which the list for a single target may lack.
 fn list_targets_of_all_policies(replies: &[Reply], organization: &mut Organization) {
     let lists = || replies.iter().filter(|it| it.command == Command::Policies && it.subject.is_none());
     let is_of_scps = |reply: &Reply| reply.items("Policies").iter().filter_map(kind).any(|it| it.0 == Control::Service);
@@ -137,7 +138,8 @@ fn owners(reply: &Reply) -> impl Iterator<Item = (&str, &str)> {
     arns.filter_map(|arn| Some((arn.split('/').nth(1).filter(|it| it.starts_with("o-"))?, account_in(arn)?)))
 }
 
-/// The accounts of one unit look like those of the organization, but only those always hold the management account.
+/// The organization's accounts, if they were all listed. The list for one unit looks the same, so a list counts only if
+/// it has the management account, where that is known.
 fn all_accounts(replies: &[Reply], management_account: Option<&str>) -> Option<BTreeSet<String>> {
     let lists = || replies.iter().filter(|it| it.command == Command::Accounts && it.subject.is_none());
     let accounts: BTreeSet<String> = lists().flat_map(|it| ids(it, "Accounts")).map(str::to_owned).collect();

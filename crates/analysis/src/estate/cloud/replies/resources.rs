@@ -16,7 +16,7 @@ const ANY_KEY: &str = "arn:*:kms:*:*:key/*";
 
 struct Filling<'a> {
     surroundings: &'a mut Surroundings,
-    /// That of the buckets, whose replies name none.
+    /// The partition to use in the ARNs of buckets, since their replies do not name one.
     partition: &'a str,
     /// The ARN of the key that each alias stands for, by the alias's ARN.
     aliases: HashMap<&'a str, String>,
@@ -26,7 +26,7 @@ struct Filling<'a> {
 pub(super) fn fill(replies: &[Reply], keys: &Keys, partition: &str, surroundings: &mut Surroundings) {
     let aliases = replies.iter().flat_map(|it| it.items("Aliases")).filter_map(alias).collect();
     let mut filling = Filling { surroundings, partition, aliases, keys };
-    // A key is looked up where its bucket or secret is, so all of those must be known first.
+    // A key's ID is resolved in the account and region of its bucket or secret, so those are read first.
     replies.iter().for_each(|reply| _ = filling.take(reply));
     replies.iter().for_each(|reply| _ = filling.take_encryption(reply));
     for reply in replies.iter().filter(|it| it.subject.is_none()) {
@@ -157,7 +157,8 @@ impl Filling<'_> {
         self.entry(arn, reply).encryption = key.map_or(Encryption::AwsManagedKey, Encryption::Key);
     }
 
-    /// A reply whose subject is not known may be about any resource of which the same is not known yet.
+    /// Takes a policy whose subject is not known. It may belong to any resource whose policy was not read, so each of
+    /// those gets an unknown policy.
     fn take_stray(&mut self, reply: &Reply) {
         let (any, service) = match reply.command {
             Command::BucketPolicy => (ANY_BUCKET, "s3"),
@@ -175,7 +176,7 @@ impl Filling<'_> {
         }
     }
 
-    /// It holds for a bucket if the bucket or its account sets it.
+    /// Works out Block Public Access for each bucket. It applies if either the bucket or its account turns it on.
     fn block_public_access(&mut self, replies: &[Reply]) {
         let mut blocks: HashMap<Option<&Subject>, bool> = HashMap::new();
         for reply in replies.iter().filter(|it| it.command == Command::PublicAccessBlock) {
