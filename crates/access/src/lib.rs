@@ -46,7 +46,8 @@ pub use names::{is_dns_label, is_dns_subdomain};
 pub use rbac::read::GROUP as RBAC_GROUP;
 pub use reply::decode_reply;
 pub use request::{
-    AUTHENTICATION_GROUP, Action, Identity, NODE_PREFIX, Request, ResourceAction, STREAMS, UrlAction, groups,
+    AUTHENTICATION_GROUP, Action, Identity, NODE_PREFIX, Request, ResourceAction, SERVICE_ACCOUNT_PREFIX, STREAMS,
+    UrlAction, groups,
 };
 pub use reserved::reserved_names;
 pub use resources::{Lookup, Resource, Resources};

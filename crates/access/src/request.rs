@@ -24,6 +24,8 @@ pub mod groups {
 pub const AUTHENTICATION_GROUP: &str = "authentication.k8s.io";
 /// What a kubelet's user name has before the name of its node.
 pub const NODE_PREFIX: &str = "system:node:";
+/// What the user name of every service account starts with.
+pub const SERVICE_ACCOUNT_PREFIX: &str = "system:serviceaccount:";
 
 /// These are opened with `create` over SPDY, but with `get` over WebSocket.
 pub const STREAMS: [&str; 3] = ["pods/exec", "pods/attach", "pods/portforward"];
@@ -66,7 +68,7 @@ impl Identity {
 
     /// The namespace and name, if the user is a service account.
     pub fn service_account(&self) -> Option<(&str, &str)> {
-        let (namespace, name) = self.user.strip_prefix("system:serviceaccount:")?.split_once(':')?;
+        let (namespace, name) = self.user.strip_prefix(SERVICE_ACCOUNT_PREFIX)?.split_once(':')?;
         (names::is_dns_label(namespace) && names::is_dns_subdomain(name)).then_some((namespace, name))
     }
 

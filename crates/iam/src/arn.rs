@@ -55,6 +55,11 @@ pub enum ArnError {
     Name,
 }
 
+/// The account field of any ARN as it is written, which may be a pattern. Empty if there is none.
+pub fn account_of(arn: &str) -> &str {
+    arn.split(':').nth(4).unwrap_or_default()
+}
+
 /// Whether this is the twelve digits of an AWS account.
 pub fn is_account_id(text: &str) -> bool {
     text.len() == 12 && text.bytes().all(|byte| byte.is_ascii_digit())

@@ -7,6 +7,6 @@ mod partition;
 pub mod policy;
 pub mod token;
 
-pub use arn::{Arn, ArnError, Principal, is_account_id, is_name};
+pub use arn::{Arn, ArnError, Principal, account_of, is_account_id, is_name};
 pub use caller::{Caller, MAX_REPLY_BYTES, ReplyError, error_code};
 pub use partition::{ListedHost, NotAHost, Partition, UnknownPartition};

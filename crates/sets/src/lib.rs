@@ -34,7 +34,7 @@ pub use cover::Product;
 pub use diagram::{Axis, Family, Flag, Set};
 pub use graded::{Certainty, Graded};
 pub use index::PatternIndex;
-pub use pattern::{Pattern, Token, UNNAMED};
+pub use pattern::{Pattern, Token, UNNAMED, tokens_match};
 pub use sets::Sets;
 pub use witness::Point;
 

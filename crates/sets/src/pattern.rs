@@ -26,6 +26,7 @@ pub enum Token {
 
 impl Token {
     /// Whether this token matches every character that `other` matches. Always false if `other` is a `*`.
+    #[inline]
     fn covers(self, other: Self) -> bool {
         match (self, other) {
             (_, Self::Any) => false,
@@ -123,12 +124,12 @@ impl Pattern {
 
     /// Whether it matches the whole of `text`.
     pub fn matches(&self, text: &str) -> bool {
-        walk(&self.0, text.chars().map(Token::Char))
+        tokens_match(self.0.iter().copied(), text.chars().map(Token::Char))
     }
 
     /// True only if it matches every text that `other` does. It is exact for patterns without `?`.
     pub fn includes(&self, other: &Self) -> bool {
-        walk(&self.0, other.0.iter().copied())
+        tokens_match(self.0.iter().copied(), other.0.iter().copied())
     }
 
     /// One of its texts, which as few other patterns match as can be.
@@ -172,12 +173,17 @@ impl Pattern {
     }
 }
 
-/// Goes back only to the last `*`, so it takes at most the product of the two lengths.
-fn walk(outer: &[Token], mut inner: impl Iterator<Item = Token> + Clone) -> bool {
-    let (mut outer, mut last_star) = (outer.iter(), None);
+/// Whether the pattern `outer` matches all of `inner`, which is a text's characters or another pattern.
+///
+/// It allocates nothing, and backtracks only to the last `*`, so it takes at most the product of the two lengths.
+pub fn tokens_match(
+    mut outer: impl Iterator<Item = Token> + Clone,
+    mut inner: impl Iterator<Item = Token> + Clone,
+) -> bool {
+    let mut last_star = None;
     loop {
         let is_on_track = match outer.next() {
-            Some(Token::Any) if outer.as_slice().is_empty() => return true,
+            Some(Token::Any) if outer.clone().next().is_none() => return true,
             Some(Token::Any) => {
                 last_star = Some((outer.clone(), inner.clone()));
                 true

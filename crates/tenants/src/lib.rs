@@ -36,4 +36,4 @@ pub use pod::Pod;
 pub use s3::{Access, Grant, KmsKey, Origin};
 pub use set::{AccountName, Cluster, ClusterSource, Mechanism, Member, MemberKind, ServiceAccount, TenantSet};
 pub use stored::{AGENT, Found, RoleQuota, StoredAssociation, StoredProvider, StoredRole};
-pub use trust::{AUDIENCE, POD_IDENTITY_SERVICE};
+pub use trust::{AUDIENCE, POD_IDENTITY_SERVICE, WEB_IDENTITY};

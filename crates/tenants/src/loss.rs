@@ -5,6 +5,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use keelgate_iam::account_of;
 use keelgate_iam::policy::{Document, Effect, Listed, Statement, is_like};
 
 use crate::stored::role_key;
@@ -22,7 +23,6 @@ impl DesiredRole {
             Mechanism::Irsa => associated.or(annotated),
         };
         // Under another spelling or path it is this same role, which pods could not assume so far.
-        let account_of = |arn: &'_ str| arn.split(':').nth(4).map(str::to_owned);
         former.filter(|arn| role_key(arn) != role_key(&self.arn) || account_of(arn) != account_of(&self.arn))
     }
 

@@ -1,5 +1,6 @@
 //! The statement of a trust policy that admits one service account, by either mechanism.
 
+use keelgate_iam::account_of;
 use keelgate_iam::policy::{Asker, Context, Document, Effect, NamedPolicy};
 use keelgate_sets::Answer;
 use serde_json::{Value, json};
@@ -10,7 +11,8 @@ use crate::{AccountName, Cluster, Mechanism, StoredRole};
 pub const AUDIENCE: &str = "sts.amazonaws.com";
 /// The principal that assumes roles for pods under Pod Identity.
 pub const POD_IDENTITY_SERVICE: &str = "pods.eks.amazonaws.com";
-pub(crate) const WEB_IDENTITY: &str = "sts:AssumeRoleWithWebIdentity";
+/// The action by which a token is exchanged for a role.
+pub const WEB_IDENTITY: &str = "sts:AssumeRoleWithWebIdentity";
 pub(crate) const POD_IDENTITY_ACTIONS: [&str; 2] = ["sts:AssumeRole", "sts:TagSession"];
 pub(crate) const CLUSTER_TAG: &str = "eks-cluster-arn";
 pub(crate) const NAMESPACE_TAG: &str = "kubernetes-namespace";
@@ -75,7 +77,7 @@ pub(crate) fn session_tags<'a>(cluster_arn: Option<&'a str>, account: &'a Accoun
 pub(crate) fn pod_identity_call(cluster_arn: Option<&str>, account: &AccountName, has_tags: bool) -> Context {
     let mut context = Context::default().with("aws:SecureTransport", "true");
     if let Some(arn) = cluster_arn {
-        context = context.with("aws:SourceArn", arn).with("aws:SourceAccount", arn.split(':').nth(4).unwrap_or(""));
+        context = context.with("aws:SourceArn", arn).with("aws:SourceAccount", account_of(arn));
     }
     if !has_tags {
         return context.without("aws:RequestTag/*");

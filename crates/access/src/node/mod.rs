@@ -140,11 +140,6 @@ impl NodeAuthorizer {
         self.pods.iter()
     }
 
-    /// Whether [`Self::pods`] are known to be all that the cluster has.
-    pub fn has_all_pods(&self) -> bool {
-        !self.unread.contains_key(&NodeSource::Pod)
-    }
-
     fn follow(&self, node: &str, related: Related, action: &ResourceAction) -> NodeOutcome<'_> {
         let id = ObjectName { namespace: action.namespace.clone(), name: action.name.clone() };
         if let Some(referrer) = self.by_node.get(node).and_then(|links| links.get(related, &id)) {

@@ -6,6 +6,7 @@ use keelgate_document::{Location, Node, Object};
 
 use super::source::{NodeSource, SNAPSHOT_API_VERSION};
 use crate::rbac::ObjectName;
+use crate::workload::WORKLOAD_KINDS;
 
 const NODE_NAME: &str = "nodeName";
 const MIRROR_ANNOTATION: [&str; 3] = ["metadata", "annotations", "kubernetes.io/config.mirror"];
@@ -103,11 +104,9 @@ pub(super) struct Volume {
 
 /// The `spec` of the pods that a workload makes, if the object is one.
 pub(super) fn pod_template<'a>(object: Object<'a>) -> Option<(&'static str, &'a Node<'a>)> {
-    const KINDS: [&str; 7] =
-        ["Deployment", "StatefulSet", "DaemonSet", "ReplicaSet", "ReplicationController", "Job", "CronJob"];
-    let kind = KINDS.into_iter().find(|kind| *kind == object.kind && !object.group().contains('.'))?;
-    let path = if kind == "CronJob" { "spec.jobTemplate.spec.template.spec" } else { "spec.template.spec" };
-    Some((kind, nodes_at(object.node, path).pop()?))
+    let mut kinds = WORKLOAD_KINDS.iter().filter(|it| it.kind != NodeSource::Pod.kind());
+    let kind = kinds.find(|it| it.kind == object.kind && !object.group().contains('.'))?;
+    Some((kind.kind, nodes_at(object.node, &kind.pod_spec.join(".")).pop()?))
 }
 
 pub(super) fn node_name(spec: &Node<'_>) -> Option<String> {

@@ -4,6 +4,11 @@
 #[derive(Debug, Clone, PartialEq, Eq, Hash)]
 pub struct Glob(String);
 
+/// A pattern from each text.
+pub(super) fn globs(texts: &[&str]) -> Vec<Glob> {
+    texts.iter().copied().map(Glob::new).collect()
+}
+
 impl Glob {
     /// A pattern from its text.
     pub fn new(pattern: impl Into<String>) -> Self {

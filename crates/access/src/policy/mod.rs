@@ -186,11 +186,6 @@ impl Rule {
         self.except.iter().chain(self.widenings.iter().flat_map(|widening| &widening.excepts))
     }
 
-    /// The part that names what it lets through: the `match` of an Allow, and the `except` of a Deny.
-    pub fn letting_through(&self) -> Option<&Matcher> {
-        if self.effect == Effect::Allow { Some(&self.matcher) } else { self.except.as_ref() }
-    }
-
     /// Whether its `match`, or a widening of it, covers the action for anyone.
     pub fn concerns(&self, action: &Action, known: &Resources) -> bool {
         self.matchers().any(|matcher| matcher.covers_action(action, self.coverages().0, known))

@@ -3,7 +3,7 @@
 //! Whoever may not `get` a Secret must not `list` it either, since both return its data. Each widening is written out
 //! as ordinary matchers when the Policy is read, so deciding and analysis need no second kind of matching.
 
-use super::glob::Glob;
+use super::glob::{Glob, globs};
 use super::matcher::{Matcher, takes};
 use crate::request::{AUTHENTICATION_GROUP, NODE_PREFIX, STREAMS};
 
@@ -51,10 +51,6 @@ pub(super) fn of_deny(matcher: &Matcher, except: Option<&Matcher>) -> Vec<Wideni
         widening.excepts.extend(except.cloned());
     }
     widenings.into_iter().chain(beyond_except).filter(|widening| !widening.matchers.is_empty()).collect()
-}
-
-fn globs(texts: &[&str]) -> Vec<Glob> {
-    texts.iter().copied().map(Glob::new).collect()
 }
 
 /// The same callers and objects under other verbs. It is about objects alone, as paths have other verbs.

@@ -3,7 +3,7 @@
 use keelgate_document::{closest, printable};
 
 use super::{Glob, Matcher, Rule};
-use crate::request::AUTHENTICATION_GROUP;
+use crate::request::{AUTHENTICATION_GROUP, SERVICE_ACCOUNT_PREFIX};
 use crate::resources::{Resource, Resources};
 use crate::{names, spelling};
 
@@ -83,7 +83,7 @@ impl Found {
         for user in texts(&matcher.users) {
             if user.is_empty() {
                 self.impossible("user", user, NAMELESS);
-            } else if has_other_parts(user, "system:serviceaccount:", 2) {
+            } else if has_other_parts(user, SERVICE_ACCOUNT_PREFIX, 2) {
                 self.impossible("user", user, "write system:serviceaccount:NAMESPACE:NAME");
             } else if spelling::is_group_name(user) {
                 self.unlikely("user", user, "that is a group: move it to groups");
@@ -94,7 +94,7 @@ impl Found {
                 self.impossible("group", group, NAMELESS);
             } else if has_other_parts(group, "system:serviceaccounts:", 1) {
                 self.impossible("group", group, "write system:serviceaccounts:NAMESPACE, or name the account in users");
-            } else if group.starts_with("system:serviceaccount:") {
+            } else if group.starts_with(SERVICE_ACCOUNT_PREFIX) {
                 self.unlikely("group", group, "write system:serviceaccounts:NAMESPACE, or move it to users");
             }
         }

@@ -204,6 +204,16 @@ pub enum Subject {
 }
 
 impl Subject {
+    /// The subject by which a binding names a user. A user with a service account's name is that account.
+    pub fn of_user(name: &str) -> Self {
+        match (Identity { user: name.to_owned(), ..Identity::default() }).service_account() {
+            Some((namespace, name)) => {
+                Self::ServiceAccount(ObjectName { namespace: namespace.into(), name: name.into() })
+            }
+            None => Self::User(name.to_owned()),
+        }
+    }
+
     /// Its `kind`.
     pub fn kind(&self) -> &'static str {
         match self {

@@ -4,13 +4,12 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use keelgate_access::rbac::{ObjectName, Subject};
-use keelgate_access::{Identity, groups};
-use keelgate_iam::policy::is_like;
+use keelgate_access::{Identity, SERVICE_ACCOUNT_PREFIX, groups};
+use keelgate_iam::policy::{has_wildcard, is_like};
 
 use super::aws::AwsIndex;
-use crate::space::{Attribute, Side, user_subject};
+use crate::space::{Attribute, Side};
 
-const PREFIX: &str = "system:serviceaccount:";
 pub(super) const DEFAULT: &str = "default";
 
 /// Whether a service account exists.
@@ -38,7 +37,7 @@ impl Accounts {
         let (mut patterns, mut namespaces) = (Vec::new(), BTreeSet::from([DEFAULT.to_owned()]));
         let of_group = |name: &str| name.strip_prefix(groups::SERVICE_ACCOUNTS)?.strip_prefix(':').map(str::to_owned);
         for subject in estate.model.rbac.subjects() {
-            match if let Subject::User(name) = subject { user_subject(name) } else { subject.clone() } {
+            match if let Subject::User(name) = subject { Subject::of_user(name) } else { subject.clone() } {
                 Subject::ServiceAccount(id) => _ = named.insert(id),
                 Subject::Group(name) => namespaces.extend(of_group(&name)),
                 Subject::User(_) => {}
@@ -102,19 +101,17 @@ impl Accounts {
     }
 }
 
-pub(super) fn has_wildcard(pattern: &str) -> bool {
-    pattern.contains(['*', '?'])
-}
-
 /// A service account whose user name matches `pattern`, or `None` if the pattern matches no account or every account.
 /// The name is `default` if that matches, since every namespace has that account. Otherwise the result keeps the
 /// pattern's wildcards, and stands for an account that someone could create.
 pub(super) fn account_like(pattern: &str) -> Option<ObjectName> {
-    let rest = pattern.strip_prefix(PREFIX).unwrap_or(pattern);
+    let rest = pattern.strip_prefix(SERVICE_ACCOUNT_PREFIX).unwrap_or(pattern);
     let (before, name) = rest.rsplit_once(':').unwrap_or(("*", rest));
     // If the pattern does not spell out the prefix, a part of that prefix must not be mistaken for the namespace.
-    let namespace =
-        before.rsplit(':').next().filter(|last| rest != pattern || !PREFIX.split(':').any(|it| it == *last));
+    let namespace = before
+        .rsplit(':')
+        .next()
+        .filter(|last| rest != pattern || !SERVICE_ACCOUNT_PREFIX.split(':').any(|it| it == *last));
     let (namespace, name) = (namespace.unwrap_or("*"), if is_like(name, DEFAULT) { DEFAULT } else { name });
     let fits = is_like(pattern, &Identity::service_account_user(namespace, name));
     (fits && (namespace, name) != ("*", DEFAULT)).then(|| ObjectName { namespace: namespace.into(), name: name.into() })

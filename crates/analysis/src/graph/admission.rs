@@ -60,8 +60,7 @@ impl Graph<'_> {
             let writes =
                 WORKLOAD_KINDS.map(|it| self.space.requests(&["create", "update", "patch"], it.group(), it.plural));
             let changeable = self.catalog.sealed_workloads.iter().filter(|it| !uses(sets, it, secrets));
-            let pods =
-                |it: &&Workload| sets.and(sets.is(NAMESPACE, &it.id.namespace), sets.matching(NAME, &it.pod_names()));
+            let pods = |it: &&Workload| self.space.pods_of(it);
             Confinement {
                 writes: sets.and(sets.any(writes), sets.exists(secrets, NAME..=NAME)),
                 secrets,

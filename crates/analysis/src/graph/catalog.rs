@@ -5,18 +5,18 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::rc::Rc;
 
 use keelgate_access::rbac::{ObjectName, Subject};
-use keelgate_access::{Identity, NODE_PREFIX, groups};
-use keelgate_iam::policy::is_like;
+use keelgate_access::{Identity, NODE_PREFIX, SERVICE_ACCOUNT_PREFIX, groups};
+use keelgate_iam::policy::{has_wildcard, is_like};
 use keelgate_sets::{Graded, Pattern, Set, UNNAMED};
 
-use super::accounts::{Accounts, DEFAULT, Presence, has_wildcard};
+use super::accounts::{Accounts, DEFAULT, Presence};
 use super::aws::AwsIndex;
 use super::disguise::Disguise;
 use super::node::{Actor, Holdings, How, Node, Onward, certainty_with};
 use super::ways::Lead;
 use super::{Graph, Party};
 use crate::estate::workload::Workload;
-use crate::space::{Attribute, Caller, Choices, Known, NAME, NAMESPACE, Side, user_subject};
+use crate::space::{Attribute, Caller, Choices, Known, NAME, NAMESPACE, Side};
 
 /// GitOps controllers, by patterns for the names of their service accounts. They apply manifests with their own rights,
 /// whoever wrote the object that asks for it.
@@ -173,8 +173,8 @@ impl<'e> Catalog<'e> {
         let named = side.space.named().into_iter().filter_map(|it: Attribute| it.subject());
         for subject in side.estate.model.rbac.subjects().cloned().chain(named) {
             let (lead, name) = match &subject {
-                Subject::User(name) if !name.starts_with("system:serviceaccount:") => (Lead::User, name),
-                Subject::User(name) if !name.contains('*') && user_subject(name) == subject => (Lead::User, name),
+                Subject::User(name) if !name.starts_with(SERVICE_ACCOUNT_PREFIX) => (Lead::User, name),
+                Subject::User(name) if !name.contains('*') && Subject::of_user(name) == subject => (Lead::User, name),
                 Subject::Group(name) => (Lead::Group, name),
                 _ => continue,
             };

@@ -3,6 +3,8 @@
 
 use std::collections::HashSet;
 
+use keelgate_iam::policy::has_wildcard;
+
 use super::{Graph, Party, Target};
 use crate::space::EXHAUSTED;
 
@@ -33,7 +35,7 @@ impl Graph<'_> {
             Some(target) if target.is_in_aws() && principals.is_empty() => {
                 Some("the inputs hold no IAM user or role".into())
             }
-            Some(Target::Role(arn)) if !arn.contains(['*', '?']) && !is_read(arn) => {
+            Some(Target::Role(arn)) if !has_wildcard(arn) && !is_read(arn) => {
                 Some(format!("{} is not among the inputs", Party::Iam(arn.clone())))
             }
             Some(Target::Role(arn)) if is_read(arn) => self.estate.unread_routes(),

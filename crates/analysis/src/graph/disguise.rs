@@ -1,7 +1,7 @@
 //! Choosing who to be: by impersonation, with a certificate, or by a mapping of one's own.
 
 use keelgate_access::rbac::Subject;
-use keelgate_access::{AUTHENTICATION_GROUP, Identity, groups};
+use keelgate_access::{AUTHENTICATION_GROUP, Identity, SERVICE_ACCOUNT_PREFIX, groups};
 use keelgate_sets::{Certainty, Graded, Pattern, Set};
 
 use super::node::{Actor, How, Node, Onward};
@@ -30,7 +30,7 @@ impl Graph<'_> {
             .into_iter()
             .filter(|key| names(AUTHENTICATION_GROUP, &format!("userextras/{key}")) != Set::EMPTY);
         // The server takes such a user for a service account, and asks for that right.
-        let users = sets.minus(names(group, "users"), sets.matching(NAME, &Pattern::prefix("system:serviceaccount:")));
+        let users = sets.minus(names(group, "users"), sets.matching(NAME, &Pattern::prefix(SERVICE_ACCOUNT_PREFIX)));
         let choices = Choices { users, groups: names(group, "groups"), extras: sets.among(NAME, keys) };
         Disguise { choices, accounts: sets.minus(places(group, "serviceaccounts"), sets.is(NAMESPACE, "")) }
     }
@@ -68,10 +68,15 @@ impl Graph<'_> {
     }
 
     /// Whether the chain treats this user as it does one whom nothing names.
-    pub(super) fn is_neutral(&self, attribute: &Attribute) -> bool {
+    fn is_neutral(&self, attribute: &Attribute) -> bool {
         let unnamed =
             if attribute.kind() == "User" { Attribute::User("*".into()) } else { Attribute::Group("*".into()) };
         self.space.flags_of(attribute).len() == self.space.flags_of(&unnamed).len()
+    }
+
+    /// The first of these user names that no rule singles out.
+    pub(super) fn neutral_user<'n>(&self, names: &'n [String]) -> Option<&'n String> {
+        names.iter().find(|name| self.is_neutral(&Attribute::User((*name).clone())))
     }
 
     pub(super) fn expand_disguise(&self, disguise: &Disguise) -> Vec<Onward> {
@@ -80,9 +85,9 @@ impl Graph<'_> {
             sets.split(accounts, NAMESPACE).into_iter().map(|part| Node::Hub(Lead::Account, part)).collect();
         nodes.push(Node::Hub(Lead::User, choices.users));
         let stand_ins = self.stand_ins(disguise);
-        let plain = stand_ins.iter().filter(|name| !name.starts_with("system:serviceaccount:"));
+        let plain = stand_ins.iter().filter(|name| !name.starts_with(SERVICE_ACCOUNT_PREFIX));
         nodes.extend(plain.map(|name| Actor::of(&Subject::User(name.clone())).into()));
-        let neutral = stand_ins.iter().find(|name| self.is_neutral(&Attribute::User((*name).clone())));
+        let neutral = self.neutral_user(&stand_ins);
         let is_master = sets.fix(choices.groups, NAME, groups::MASTERS) == Set::ALL;
         if neutral.is_some() || is_master {
             nodes.push(Node::Hub(Lead::Group, choices.groups));
@@ -100,7 +105,7 @@ impl Graph<'_> {
             return Vec::new();
         }
         let stand_ins = self.stand_ins(disguise);
-        let neutral = stand_ins.iter().find(|name| self.is_neutral(&Attribute::User((*name).clone())));
+        let neutral = self.neutral_user(&stand_ins);
         let users = neutral.map_or(stand_ins.as_slice(), std::slice::from_ref);
         self.combined(disguise, users, neutral.is_some()).into_iter().map(|it| Onward::free(it.into(), None)).collect()
     }
@@ -121,13 +126,7 @@ impl Graph<'_> {
         let (groups, mut actors) = (subjects(Lead::Group, choices.groups), Vec::new());
         let mut add = |subject: &Subject, base: &Caller, choices: Choices| {
             let found = self.side.combinations(subject, base, choices, Set::ALL);
-            let is_few = found.len() <= super::MAX_WHOLE_COMBINATIONS;
-            for (added, places) in found {
-                let within = if is_few {
-                    Set::ALL
-                } else {
-                    self.sets.one_of(NAMESPACE, places.into_iter().chain([Pattern::literal("")]))
-                };
+            for (added, within) in self.space.with_scopes(found) {
                 let caller = base.clone().with(&added);
                 actors.push(Actor { within, ..Actor::new(Source::combining(subject, added, within).party, caller) });
             }

@@ -2,7 +2,7 @@
 
 use std::rc::Rc;
 
-use keelgate_access::{AUTHENTICATION_GROUP, Action, groups};
+use keelgate_access::{AUTHENTICATION_GROUP, Action, SERVICE_ACCOUNT_PREFIX, groups};
 use keelgate_sets::{Answer, Certainty, Family, Point, Set, UNNAMED};
 
 use super::aws::Link;
@@ -12,7 +12,7 @@ use super::node::{Actor, Edge, EdgeId, How, Node, NodeId, Sort};
 use super::search::Search;
 use super::ways::{Join, Lead, Need, Way};
 use super::{Graph, Party, Route, Source, Step, StepKind};
-use crate::space::{Attribute, NAME, NAMESPACE, Proof, VERB, on_objects};
+use crate::space::{NAME, NAMESPACE, Proof, VERB, on_objects};
 
 /// What a path ends in.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
@@ -348,7 +348,7 @@ impl Graph<'_> {
         let (identity, group) = (&other.caller.identity, if is_plain { "" } else { AUTHENTICATION_GROUP });
         let stand_in = || {
             let names = self.stand_ins(disguise);
-            names.iter().find(|name| self.is_neutral(&Attribute::User((*name).clone()))).or(names.first()).cloned()
+            self.neutral_user(&names).or(names.first()).cloned()
         };
         let user = if identity.user.contains(UNNAMED) && !identity.is_node() {
             stand_in().unwrap_or_default()
@@ -356,7 +356,7 @@ impl Graph<'_> {
             identity.user.clone()
         };
         let user = user.replace('*', UNNAMED);
-        let account = user.strip_prefix("system:serviceaccount:").and_then(|rest| rest.split_once(':'));
+        let account = user.strip_prefix(SERVICE_ACCOUNT_PREFIX).and_then(|rest| rest.split_once(':'));
         let ask = |verb: &str, group, resource: &str, namespace, name: &str| {
             Action::Resource(on_objects(
                 &if is_plain { "impersonate".into() } else { format!("impersonate:{verb}") },

@@ -54,10 +54,7 @@ pub use target::{Target, TargetError};
 use ways::Ways;
 
 use crate::Estate;
-use crate::space::{Attribute, Caller, Choices, NAMESPACE, Side, Space};
-
-/// A subject with more combinations than this has each looked at only in the namespaces where it gives more.
-pub(crate) const MAX_WHOLE_COMBINATIONS: usize = 256;
+use crate::space::{Attribute, Caller, Choices, Side, Space};
 
 /// What a graph takes in besides its estate.
 #[derive(Clone, Copy, Default)]
@@ -162,10 +159,8 @@ impl<'e> Graph<'e> {
         for subject in self.catalog.people.iter().chain([&Subject::Group(groups::AUTHENTICATED.into())]) {
             let choices = narrow(self.space.choices_of(subject));
             let found = self.side.combinations(subject, &self.side.caller(subject), choices, Set::ALL);
-            let is_few = found.len() <= MAX_WHOLE_COMBINATIONS;
-            for (added, places) in found {
-                let places = || self.sets.or(self.sets.one_of(NAMESPACE, places), self.sets.is(NAMESPACE, ""));
-                let source = Source::combining(subject, added, if is_few { Set::ALL } else { places() });
+            for (added, within) in self.space.with_scopes(found) {
+                let source = Source::combining(subject, added, within);
                 sources.extend(Some(source).filter(|it| !it.only_with.is_empty() && seen.insert(it.attributes())));
             }
         }

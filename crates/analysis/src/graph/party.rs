@@ -5,12 +5,12 @@ use std::fmt;
 use keelgate_access::Identity;
 use keelgate_access::rbac::{ObjectName, Subject};
 use keelgate_iam::policy::ANONYMOUS;
-use keelgate_iam::{Arn, ArnError};
+use keelgate_iam::{Arn, ArnError, account_of};
 use keelgate_sets::{Set, UNNAMED};
 
 use super::aws::{is_outsider, is_saml};
 use crate::Estate;
-use crate::space::{Attribute, Caller, Known, user_subject};
+use crate::space::{Attribute, Caller, Known};
 
 /// A Kubernetes subject, or something in IAM.
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -103,7 +103,7 @@ impl Party {
             |subject: &Subject| estate.model.rbac.bindings().iter().any(|binding| binding.subjects.contains(subject));
         let subject = match kind.to_lowercase().as_str() {
             _ if name.is_empty() => None,
-            "user" => Some(user_subject(name)),
+            "user" => Some(Subject::of_user(name)),
             "group" => Some(Subject::Group(name.to_owned())),
             "serviceaccount" | "sa" => (name
                 .split_once(['/', ':'])
@@ -112,8 +112,8 @@ impl Party {
                 Subject::ServiceAccount(ObjectName { namespace: namespace.into(), name: name.into() })
             }),
             _ => Some(Subject::Group(text.into()))
-                .filter(|group| is_bound(group) && !is_bound(&user_subject(text)))
-                .or(Some(user_subject(text))),
+                .filter(|group| is_bound(group) && !is_bound(&Subject::of_user(text)))
+                .or(Some(Subject::of_user(text))),
         };
         subject.map(Self::Subject).ok_or_else(|| SourceError::Form(text.to_owned()))
     }
@@ -128,8 +128,7 @@ impl Party {
             }
             Self::Iam(arn) if arn.contains('/') && !is_outsider(arn) => {
                 let name = |arn: &str| Some(arn.parse::<Arn>().ok()?.canonical().to_string().to_lowercase());
-                let is_listed =
-                    estate.model.cluster.is_some() && cloud.accounts.contains(crate::estate::cloud::account_of(arn));
+                let is_listed = estate.model.cluster.is_some() && cloud.accounts.contains(account_of(arn));
                 let is_whole =
                     !cloud.remarks.iter().any(|it| it.contains("one page")) && !arn.contains(":federated-user/");
                 let mut known = cloud.principals.keys().chain(cloud.access_entries.keys());

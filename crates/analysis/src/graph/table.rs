@@ -101,9 +101,7 @@ impl Table<'_> {
             if doubt.is_some() {
                 let there = sets.any(self.catalog.workloads.iter().filter_map(|it| match (it.kind, kind.kind) {
                     // A snapshot leaves out a Deployment's ReplicaSets.
-                    ("Deployment", "ReplicaSet") => {
-                        Some(sets.and(sets.is(NAMESPACE, &it.id.namespace), sets.matching(NAME, &it.pod_names())))
-                    }
+                    ("Deployment", "ReplicaSet") => Some(self.space.pods_of(it)),
                     (own, wanted) => (own == wanted).then(|| {
                         sets.and(sets.is(NAMESPACE, &it.id.namespace), sets.matching(NAME, &Pattern::glob(&it.id.name)))
                     }),
@@ -175,11 +173,7 @@ impl Table<'_> {
             );
         }
         // Such a container can take any Secret of the namespace into its environment.
-        let pods = self
-            .catalog
-            .workloads
-            .iter()
-            .map(|it| sets.and(sets.is(NAMESPACE, &it.id.namespace), sets.matching(NAME, &it.pod_names())));
+        let pods = self.catalog.workloads.iter().map(|it| self.space.pods_of(it));
         let debugging = self.need(SameNamespace, &CHANGE, ("", "pods/ephemeralcontainers"), sets.any(pods));
         self.add(StepKind::EphemeralContainer, Lead::Secret, vec![debugging], None);
         for (nodes, doubt) in [(sets.is(NAME, UNNAMED), None), (Set::ALL, Some("the pod may not run on that node"))] {

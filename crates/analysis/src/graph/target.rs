@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::fmt;
 
 use keelgate_access::{Action, COLLECTION_VERBS, is_dns_label};
-use keelgate_iam::policy::{Effect, Objects, Resource};
+use keelgate_iam::policy::{Effect, Objects, Resource, has_wildcard};
 use keelgate_sets::{Pattern, Set};
 
 use super::onward::objects_like;
@@ -81,9 +81,8 @@ impl Target {
                 verb: action.map(str::to_owned),
             });
         }
-        let is_one = |action: &str| {
-            action.split_once(':').is_some_and(|(_, name)| !name.is_empty()) && !action.contains(['*', '?'])
-        };
+        let is_one =
+            |action: &str| action.split_once(':').is_some_and(|(_, name)| !name.is_empty()) && !has_wildcard(action);
         if !action.is_none_or(is_one) {
             return Err(unfit("give one action, such as s3:PutObject"));
         }

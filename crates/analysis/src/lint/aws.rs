@@ -1,10 +1,12 @@
 //! Trust policies and bucket policies that let in far more than anyone means to.
 
+use keelgate_access::SERVICE_ACCOUNT_PREFIX;
 use keelgate_iam::policy::{
     ANONYMOUS, Asker, Condition, Context, Effect, Permissions, Question, Requester, Resource, STRANGER, Statement,
-    account_in, is_like,
+    account_in, has_wildcard, is_like,
 };
 use keelgate_sets::{Answer, Pattern};
+use keelgate_tenants::WEB_IDENTITY;
 
 use super::catalog::{OPEN_TRUST, PUBLIC_BUCKET, TRUST_ANY_NAMESPACE};
 use super::{Finding, Owner};
@@ -38,7 +40,6 @@ const SHARED_ISSUERS: [(&str, &str, &[&str]); 10] = [
     ("cognito-identity.amazonaws.com", "", &["aud"]),
     ("accounts.google.com", "", &["aud", "email"]),
 ];
-const WEB_IDENTITY: &str = "sts:AssumeRoleWithWebIdentity";
 /// The condition keys whose values anyone can choose for a call from an account of their own, as patterns. AWS does not
 /// treat an external ID as a secret.
 const CHOSEN_KEYS: [&str; 17] = [
@@ -94,12 +95,12 @@ fn of_provider(
     let admits = |subject: String| {
         let with = |context: Context, (claim, condition): &(String, &Condition)| {
             let value = condition.values.first().filter(|_| claim != "sub").map(|it| Pattern::wildcard(it).example());
-            value.into_iter().fold(context, |context, value| set(context, &format!("{issuer}:{claim}"), value))
+            value.into_iter().fold(context, |context, value| context.replacing(&format!("{issuer}:{claim}"), value))
         };
         // A stranger has none of the values that are ruled out.
         let of_issuer = statement.conditions.iter().filter(|it| is_like(&format!("{issuer}:*"), &it.key));
-        let context = of_issuer.fold(Context::default(), |context, it| set(context, &it.key, "stranger".into()));
-        let context = wanted.iter().fold(set(context, &format!("{issuer}:sub"), subject), with);
+        let context = of_issuer.fold(Context::default(), |context, it| context.replacing(&it.key, "stranger"));
+        let context = wanted.iter().fold(context.replacing(&format!("{issuer}:sub"), subject), with);
         trust.trusts(Asker::Federated(provider), WEB_IDENTITY, &context).answer == Answer::Yes
     };
     let subjects = || wanted.iter().filter(|(claim, _)| claim == "sub").flat_map(|(_, it)| &it.values);
@@ -129,11 +130,11 @@ fn of_provider(
     }
     issuer_of(provider, statement)?;
     // A wildcard in part of a namespace's name takes in whichever namespace someone makes to fit.
-    let has_open_namespace = |pattern: &&String| pattern.split(':').nth(2).is_some_and(|it| it.contains(['*', '?']));
+    let has_open_namespace = |pattern: &&String| pattern.split(':').nth(2).is_some_and(has_wildcard);
     let fitting = subjects().filter(has_open_namespace).map(|it| Pattern::wildcard(it).filled("stranger"));
     let message = format!("can be assumed from whichever namespace fits its trust policy, in the cluster {issuer}");
     let example = "system:serviceaccount:NAMESPACE:NAME".to_owned();
-    strangers("system:serviceaccount:")
+    strangers(SERVICE_ACCOUNT_PREFIX)
         .into_iter()
         .chain(fitting)
         .any(admits)
@@ -142,11 +143,7 @@ fn of_provider(
 
 /// Whether a value has a wildcard within the owner's name, which ends at the first `/` or `:`.
 fn leaves_owner_open(condition: &Condition, value: &str) -> bool {
-    condition.has_wildcards() && value.split(['/', ':']).next().is_some_and(|owner| owner.contains(['*', '?']))
-}
-
-fn set(context: Context, key: &str, value: String) -> Context {
-    context.overridden_by(Context::default().with(key, value))
+    condition.has_wildcards() && value.split(['/', ':']).next().is_some_and(has_wildcard)
 }
 
 /// A value that anyone can give the condition's key, and that fits one of those listed.
@@ -179,11 +176,11 @@ fn aiming_at<'s>(allow: &'s Statement, all: impl Iterator<Item = &'s Statement>,
     let statements = all.filter(|it| it.effect == Effect::Deny).chain([allow]);
     let conditions = statements.flat_map(|it| it.conditions.iter().map(|condition| (it.effect, condition)));
     let (wanted, avoided): (Vec<_>, Vec<_>) = conditions.partition(|(effect, condition)| {
-        condition.operator != "Null" && (*effect == Effect::Allow) != condition.operator.contains("Not")
+        condition.operator != "Null" && (*effect == Effect::Allow) != condition.is_negated()
     });
     let avoided = avoided.into_iter().filter(|(_, it)| is_chosen(&it.key)).map(|(_, it)| (it, "stranger".to_owned()));
     let wanted = wanted.into_iter().filter_map(|(_, it)| Some((it, fitting(it)?)));
-    avoided.chain(wanted).fold(start, |context, (condition, value)| set(context, &condition.key, value))
+    avoided.chain(wanted).fold(start, |context, (condition, value)| context.replacing(&condition.key, value))
 }
 
 fn stranger() -> Context {
@@ -196,7 +193,7 @@ fn stranger() -> Context {
 
 fn trusts_any_account(role: &Principal) -> bool {
     let Some(trust) = &role.trust else { return false };
-    let statements = || trust.document.iter().flat_map(|it| &it.statements);
+    let statements = || trust.statements();
     statements().filter(|it| it.effect == Effect::Allow).any(|allow| {
         let context = aiming_at(allow, statements(), stranger());
         trust.trusts(Asker::Principal("*"), "sts:AssumeRole", &context).answer == Answer::Yes

@@ -1,7 +1,7 @@
 //! Lints of bindings and their subjects.
 
 use keelgate_access::rbac::{Binding, ObjectName, Rule, Subject, is_built_in};
-use keelgate_access::{Identity, groups};
+use keelgate_access::{Identity, SERVICE_ACCOUNT_PREFIX, groups};
 use keelgate_document::closest;
 
 use super::catalog::{
@@ -126,7 +126,7 @@ fn subject_fault(estate: &Estate, binding: &Binding, subject: &Subject) -> Optio
         Subject::User(name) if keelgate_access::spelling::is_group_name(name) => {
             gives(DANGLING_SUBJECT, "but that is the name of a group", "write kind: Group")
         }
-        Subject::Group(name) if name.starts_with("system:serviceaccount:") => gives(
+        Subject::Group(name) if name.starts_with(SERVICE_ACCOUNT_PREFIX) => gives(
             DANGLING_SUBJECT,
             "but no such group exists",
             "write system:serviceaccounts:NAMESPACE, or kind: ServiceAccount",

@@ -11,7 +11,7 @@ use keelgate_sets::{Certainty, Set};
 
 use crate::Login;
 use crate::graph::{AwsIndex, Party, Scope};
-use crate::space::{NAMESPACE, Side, user_subject};
+use crate::space::{NAMESPACE, Side};
 
 /// One side's bindings and logins, by where they count.
 pub struct Holders<'m> {
@@ -77,7 +77,7 @@ impl<'m> Logins<'m> {
         let (sets, mut logins) = (&side.space.sets, Self::default());
         for (position, (party, login)) in AwsIndex::new(side, &Scope::default()).logins().enumerate() {
             let (identity, caller) = (&login.identity, side.caller_of(login));
-            let own = [Subject::User(identity.user.clone()), user_subject(&identity.user)];
+            let own = [Subject::User(identity.user.clone()), Subject::of_user(&identity.user)];
             for subject in own.into_iter().chain(identity.groups.iter().cloned().map(Subject::Group)) {
                 logins.by_subject.entry(subject).or_default().push(position);
             }

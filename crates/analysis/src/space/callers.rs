@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, HashMap};
 use std::fmt;
 use std::rc::Rc;
 
-use keelgate_access::rbac::{ObjectName, Subject};
+use keelgate_access::rbac::Subject;
 use keelgate_access::{Action, Condition, Identity, Request, UrlAction, groups};
 use keelgate_cel::Program;
 use keelgate_sets::{Family, Flag, Pattern, PatternIndex, Set, UNNAMED};
@@ -54,7 +54,7 @@ impl Attribute {
     /// The subject of all who have it.
     pub fn subject(&self) -> Option<Subject> {
         match self {
-            Self::User(name) => Some(user_subject(name)),
+            Self::User(name) => Some(Subject::of_user(name)),
             Self::Group(name) => Some(Subject::Group(name.clone())),
             Self::Extra(_) => None,
         }
@@ -65,16 +65,6 @@ impl Attribute {
 impl fmt::Display for Attribute {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(formatter, "{} {}", self.kind().to_lowercase(), self.name())
-    }
-}
-
-/// A user with a service account's name is that account.
-pub(crate) fn user_subject(name: &str) -> Subject {
-    match (Identity { user: name.to_owned(), ..Identity::default() }).service_account() {
-        Some((namespace, name)) => {
-            Subject::ServiceAccount(ObjectName { namespace: namespace.into(), name: name.into() })
-        }
-        None => Subject::User(name.to_owned()),
     }
 }
 

@@ -3,9 +3,9 @@
 
 use std::collections::{BTreeMap, HashSet};
 
-use keelgate_access::groups;
 use keelgate_access::policy::control_plane;
 use keelgate_access::rbac::Subject;
+use keelgate_access::{SERVICE_ACCOUNT_PREFIX, groups};
 use keelgate_sets::{Family, Flag, Pattern, Set, recurse};
 
 use super::callers::Test;
@@ -14,6 +14,8 @@ use super::{Attribute, Caller, NAME, NAMESPACE, Side, Space};
 /// The most combinations that are listed for the same requests. One proves that they can be made, and the others are
 /// only information.
 const MAX_ALTERNATIVES: usize = 16;
+/// A subject with more combinations than this has each analysed only in the namespaces where it gives more.
+const MAX_WHOLE_COMBINATIONS: usize = 256;
 
 /// The names that a caller could have, each on the axis [`NAME`].
 #[derive(Clone, Copy, Default, PartialEq, Eq, Hash)]
@@ -31,7 +33,7 @@ impl Attribute {
     /// For a pattern of service accounts' user names, the narrowest group that they all are in.
     pub(crate) fn group_of_accounts(&self) -> Option<Subject> {
         let Self::User(name) = self else { return None };
-        let rest = name.strip_prefix("system:serviceaccount:").filter(|rest| rest.contains('*'))?;
+        let rest = name.strip_prefix(SERVICE_ACCOUNT_PREFIX).filter(|rest| rest.contains('*'))?;
         Some(Subject::Group(match rest.split_once(':') {
             Some((namespace, _)) if !namespace.contains('*') => format!("{}:{namespace}", groups::SERVICE_ACCOUNTS),
             _ => groups::SERVICE_ACCOUNTS.into(),
@@ -55,7 +57,7 @@ impl Space<'_> {
             // The chain may tell the accounts of one group apart by their names.
             Subject::Group(name) => {
                 let start = match name.strip_prefix(groups::SERVICE_ACCOUNTS) {
-                    Some("") => "system:serviceaccount:".to_owned(),
+                    Some("") => SERVICE_ACCOUNT_PREFIX.to_owned(),
                     Some(namespace) if namespace.starts_with(':') => format!("system:serviceaccount{namespace}:"),
                     _ => return Choices::default(),
                 };
@@ -63,6 +65,17 @@ impl Space<'_> {
             }
             _ => Choices::default(),
         }
+    }
+
+    /// Each combination with the requests for which it is analysed. With a rule for each team there can be thousands,
+    /// and following each through every namespace would take quadratic time.
+    pub(crate) fn with_scopes(&self, found: Combinations) -> Vec<(Vec<Attribute>, Set)> {
+        let is_few = found.len() <= MAX_WHOLE_COMBINATIONS;
+        let scope = |places: Vec<Pattern>| match is_few {
+            true => Set::ALL,
+            false => self.sets.one_of(NAMESPACE, places.into_iter().chain([Pattern::literal("")])),
+        };
+        found.into_iter().map(|(added, places)| (added, scope(places))).collect()
     }
 
     /// Adds to `found` enough combinations of `choices` to get `base` every request in `wanted` that any combination

@@ -19,7 +19,7 @@ use std::cell::RefCell;
 use std::collections::{BTreeSet, HashMap};
 
 pub use callers::Attribute;
-pub(crate) use callers::{Caller, Known, user_subject};
+pub(crate) use callers::{Caller, Known};
 pub(crate) use combinations::{Choices, Combinations};
 use keelgate_access::{Action, COLLECTION_VERBS, ResourceAction, UrlAction};
 use keelgate_sets::{Axis, Family, Flag, Pattern, Point, Set, Sets};
@@ -30,6 +30,7 @@ pub(crate) use side::Grants;
 pub use side::{Options, Side};
 
 use crate::Estate;
+use crate::estate::workload::Workload;
 
 /// Empty for a URL, for a cluster-scoped object, and across all namespaces.
 pub(crate) const NAMESPACE: Axis = Axis(0);
@@ -187,6 +188,12 @@ impl<'e> Space<'e> {
             && self.sets.includes(rights, self.sets.and(self.domain, self.objects()))
     }
 
+    /// The namespace and the names of a workload's pods.
+    pub(crate) fn pods_of(&self, workload: &Workload) -> Set {
+        self.sets.and(self.sets.is(NAMESPACE, &workload.id.namespace), self.sets.matching(NAME, &workload.pod_names()))
+    }
+
+    /// All requests with this namespace and name.
     pub(crate) fn place(&self, namespace: &str, name: &str) -> Set {
         self.sets.and(self.sets.is(NAMESPACE, namespace), self.sets.is(NAME, name))
     }

@@ -14,7 +14,7 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use jiff::Timestamp;
-use keelgate_access::rbac::{ObjectName, Rbac, Right, Rights, RuleText, Subject};
+use keelgate_access::rbac::{Rbac, Right, Rights, RuleText, Subject};
 use keelgate_access::{Action, Identity, Inputs, groups};
 use needs::Needs;
 pub use unused::Unused;
@@ -84,16 +84,6 @@ pub struct Usage {
     pub counts: Counts,
     /// Some of the log's other users or, if the subject is a group, its other groups.
     pub others: BTreeSet<String>,
-}
-
-/// The subject by which a binding names a user.
-pub fn subject_of(user: &str) -> Subject {
-    match Identity::impersonated(user, Vec::new()).service_account() {
-        Some((namespace, name)) => {
-            Subject::ServiceAccount(ObjectName { namespace: namespace.into(), name: name.into() })
-        }
-        None => Subject::User(user.to_owned()),
-    }
 }
 
 /// Whether the bodies of a request tell of rights that the subject needs.

@@ -3,11 +3,11 @@
 use std::cmp::Ordering;
 use std::net::IpAddr;
 
-use keelgate_sets::Answer;
+use keelgate_sets::{Answer, Pattern, Token};
 
 use super::Statement;
 use super::context::{Context, Fact};
-use super::pattern::{Pattern, Token, matches};
+use super::pattern::{FilledPattern, matches};
 
 /// One test, which holds if the key's value fits any of the values, or under a negated operator none.
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
@@ -83,26 +83,24 @@ impl Condition {
         self.operator == "Null" || Operator::parse(&self.operator).is_some()
     }
 
+    /// Whether its operator is a negated one, such as `StringNotLike`.
+    pub fn is_negated(&self) -> bool {
+        self.operator.contains("Not")
+    }
+
     /// Whether its operator reads `*` and `?` as wildcards.
     pub fn has_wildcards(&self) -> bool {
         Operator::parse(&self.operator).is_some_and(|it| matches!(it.comparison, Comparison::Like | Comparison::Arn))
     }
 
     /// The texts that it lists, and whether one value must be outside them. None unless it compares plain text.
-    pub(super) fn listed_texts(
-        &self,
-        statement: &Statement,
-        context: &Context,
-    ) -> Option<(Vec<keelgate_sets::Pattern>, bool)> {
+    pub(super) fn listed_texts(&self, statement: &Statement, context: &Context) -> Option<(Vec<Pattern>, bool)> {
         if self.operator == "Null" {
-            return Some((
-                vec![keelgate_sets::Pattern::any()],
-                !self.values.iter().any(|it| it.eq_ignore_ascii_case("false")),
-            ));
+            return Some((vec![Pattern::any()], !self.values.iter().any(|it| it.eq_ignore_ascii_case("false"))));
         }
         let Operator { comparison, is_negated, .. } = Operator::parse(&self.operator)?;
         let texts = |value: &String| {
-            let filled = Pattern::filled(value, self.has_wildcards(), statement, context);
+            let filled = FilledPattern::filled(value, self.has_wildcards(), statement, context);
             match (comparison, filled.certainty) {
                 (Comparison::Equal | Comparison::Like, Answer::Yes) => Some(filled.texts()),
                 (Comparison::EqualIgnoringCase, Answer::Yes) => Some(filled.texts().ignoring_case()),
@@ -148,7 +146,7 @@ impl Condition {
 }
 
 fn compare(comparison: Comparison, given: &str, value: &str, statement: &Statement, context: &Context) -> Answer {
-    let filled = |has_wildcards| Pattern::filled(value, has_wildcards, statement, context);
+    let filled = |has_wildcards| FilledPattern::filled(value, has_wildcards, statement, context);
     let known = |result: Option<bool>| result.map_or(Answer::Unknown, Answer::from);
     match comparison {
         Comparison::Equal => filled(false).judge(given),
@@ -162,8 +160,8 @@ fn compare(comparison: Comparison, given: &str, value: &str, statement: &Stateme
 }
 
 /// Each of an ARN's six parts is matched by itself.
-fn arn_is_like(pattern: &Pattern, arn: &str) -> Answer {
-    let parts: Vec<&[Token]> = pattern.tokens.splitn(6, |token| *token == Token::Literal(':')).collect();
+fn arn_is_like(pattern: &FilledPattern, arn: &str) -> Answer {
+    let parts: Vec<&[Token]> = pattern.tokens.splitn(6, |token| *token == Token::Char(':')).collect();
     if parts.len() < 6 || pattern.certainty != Answer::Yes {
         return pattern.judge(arn).and(if pattern.tokens == [Token::Any] { Answer::Yes } else { Answer::Unknown });
     }

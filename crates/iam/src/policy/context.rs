@@ -31,6 +31,12 @@ impl Context {
         self
     }
 
+    /// Gives a key this value, in place of any that it has.
+    pub fn replacing(mut self, key: &str, value: impl Into<String>) -> Self {
+        self.known.insert(key.to_lowercase(), vec![value.into()]);
+        self
+    }
+
     /// Says that the request has none of the keys that match a pattern, but for those that are given a value.
     pub fn without(mut self, pattern: &str) -> Self {
         self.absent.push(pattern.to_lowercase());

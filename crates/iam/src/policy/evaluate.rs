@@ -7,7 +7,7 @@ use keelgate_sets::Answer;
 
 use super::context::Context;
 use super::decision::{ANONYMOUS, Logic, Naming, Requester, Surroundings};
-use super::pattern::{Pattern, is_like_action};
+use super::pattern::{FilledPattern, is_like_action};
 use super::{Document, Effect, Resource, Statement};
 
 /// A policy, with what to call it.
@@ -272,6 +272,11 @@ impl Logic for One<'_> {
 }
 
 impl NamedPolicy {
+    /// Its statements. A policy that was not read has none here, though it may say anything.
+    pub fn statements(&self) -> impl Iterator<Item = &Statement> + Clone {
+        self.document.iter().flat_map(|it| &it.statements)
+    }
+
     /// What this trust policy alone makes of a call. For a user or role, see [`Surroundings::evaluate_on`].
     pub fn trusts(&self, asker: Asker<'_>, action: &str, context: &Context) -> Evaluation {
         let question = Question { action, resource: "", context };
@@ -291,7 +296,7 @@ impl Statement {
 
     fn covers_resource(&self, resource: &str, context: &Context) -> Answer {
         let Some(resources) = &self.resources else { return Answer::No };
-        resources.covers(|text| Pattern::of_resource(text, self, context).judge(resource))
+        resources.covers(|text| FilledPattern::of_resource(text, self, context).judge(resource))
     }
 
     /// Whether its `Principal` takes in the asker: by name or, if `by_account`, also by its account.

@@ -24,10 +24,10 @@ pub use fixed::{is_protected_role, is_service_linked};
 use keelgate_sets::Answer;
 pub use meaning::{Clause, Meaning};
 pub use organization::{Control, ControlPolicy, Organization};
-pub use pattern::is_like;
+pub use pattern::{has_wildcard, is_like};
 pub use read::{DocumentError, decoded, json_of};
 pub use resource::{Encryption, Owner, Resource, ResourcePolicy, account_in};
-pub use space::{Objects, Reached};
+pub use space::Objects;
 
 /// A policy of any kind.
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
@@ -64,12 +64,19 @@ pub struct Statement {
     pub has_variables: bool,
 }
 
+impl Statement {
+    /// Makes it apply to no request. Unlike removing it, this keeps the numbers by which later statements are cited.
+    pub fn disable(&mut self) {
+        self.actions = Listed { is_negated: false, items: Vec::new() };
+    }
+}
+
 /// An element such as `Action`, or its `NotAction` form.
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Listed<T> {
     /// It is the Not form.
     pub is_negated: bool,
-    /// Never empty.
+    /// Empty only in a statement that was [disabled](Statement::disable).
     pub items: Vec<T>,
 }
 

@@ -62,7 +62,7 @@ fn keeps_strangers_out(deny: &Statement) -> bool {
     let spares_few = |it: &Condition| {
         let spares_services =
             KEYS_OF_SERVICES.contains(&it.key.to_lowercase().as_str()) && it.operator == "BoolIfExists";
-        let holds_without_the_key = it.operator.contains("Not") && !it.operator.contains("ForAnyValue");
+        let holds_without_the_key = it.is_negated() && !it.operator.contains("ForAnyValue");
         (spares_services && it.values == ["false"]) || (holds_without_the_key && lists_fixed_values(it))
     };
     deny.effect == Effect::Deny && deny.principals.iter().any(is_for_all) && deny.conditions.iter().all(spares_few)

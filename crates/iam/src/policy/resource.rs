@@ -124,11 +124,6 @@ impl Resource {
         policy.into_iter().flat_map(|it| &it.statements)
     }
 
-    /// The first statement for which S3 counts a bucket's policy as public, with its number.
-    pub fn public_statement(&self) -> Option<(usize, &Statement)> {
-        self.public_statements().next()
-    }
-
     /// The statements for which S3 counts a bucket's policy as public, each with its number.
     pub fn public_statements(&self) -> impl Iterator<Item = (usize, &Statement)> {
         (1..).zip(self.statements()).filter(|(_, it)| self.makes_public(it) == Answer::Yes)

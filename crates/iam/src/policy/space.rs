@@ -1,12 +1,13 @@
 //! All that some policies allow, as a set of requests. [`Surroundings::evaluate`] decides one of them, and is the judge.
 
-use keelgate_sets::{Answer, Axis, Family, Pattern, Point, Set, Sets};
+use keelgate_sets::{Answer, Axis, Family, Pattern, Set, Sets};
 
 use super::context::{Context, Fact};
 use super::decision::{Decision, Logic, Naming, Requester, Surroundings};
 use super::evaluate::{Cause, Evaluation, NamedPolicy, Permissions, Question};
+use super::pattern::FilledPattern;
 use super::resource::{Resource, ResourcePolicy, account_in, part};
-use super::{Condition, Effect, Listed, Statement, fixed, pattern};
+use super::{Condition, Effect, Listed, Statement, fixed};
 
 /// The action, in lower case.
 pub const ACTION: Axis = Axis(10);
@@ -32,15 +33,6 @@ pub enum Objects {
     },
     /// Those whose ARN matches a pattern with `*` and `?`.
     Like(String),
-}
-
-/// The best answer for any of some requests.
-#[derive(Debug, Clone)]
-pub struct Reached {
-    /// For `example`.
-    pub evaluation: Evaluation,
-    /// One request that gets this answer.
-    pub example: Point,
 }
 
 impl Objects {
@@ -152,7 +144,7 @@ impl Surroundings {
         requester: Requester<'_>,
         context: &Context,
         [allowed, wanted]: [Set; 2],
-    ) -> Option<Reached> {
+    ) -> Option<Evaluation> {
         let example = sets.grade(allowed).0.into_iter().find_map(|allowed| sets.witness(sets.and(allowed, wanted)))?;
         let action = example.text(ACTION);
         let context = &match example.text(PREFIX) {
@@ -165,12 +157,11 @@ impl Surroundings {
         let is_made_up = self.resource_of(question.resource).is_none()
             && sets.literals(sets.and(allowed, wanted), TARGET).is_none()
             && self.is_any_bucket(sets, wanted);
-        let evaluation = if is_made_up {
+        Some(if is_made_up {
             self.evaluate_on(requester, question, &Resource::unread(""))
         } else {
             self.evaluate(requester, question)
-        };
-        Some(Reached { evaluation, example })
+        })
     }
 
     fn is_any_bucket(&self, sets: &Sets, wanted: Set) -> bool {
@@ -328,7 +319,7 @@ impl Statement {
     /// The requests that it applies to, whoever makes them.
     fn on_resources(&self, sets: &Sets, context: &Context) -> Set {
         let resource = |text: &String| {
-            let pattern = pattern::Pattern::of_resource(text, self, context);
+            let pattern = FilledPattern::of_resource(text, self, context);
             sets.and(sets.matching(TARGET, &pattern.texts()), of_answer(sets, pattern.certainty, || text.clone()))
         };
         self.on(self.resources.as_ref().map_or(Set::EMPTY, |all| listed(sets, all, resource)), sets, context)
@@ -359,7 +350,7 @@ impl Statement {
         let key = condition.key.to_lowercase();
         let within = |context: &Context| {
             of_answer(sets, condition.holds(self, context), || {
-                let filled = |value: &String| format!("{:?}", pattern::Pattern::filled(value, true, self, context));
+                let filled = |value: &String| format!("{:?}", FilledPattern::filled(value, true, self, context));
                 let values: std::collections::BTreeSet<String> = condition.values.iter().map(filled).collect();
                 format!("{key} {} {values:?} {:?}", condition.operator, context.get(&key))
             })

@@ -15,7 +15,7 @@ fn answer(policies: &Permissions, action: &str, prefix: &str) -> Answer {
     let allowed = around.allowed(&sets, requester, &context, &[]);
     let reached = around.reach(&sets, requester, &context, [allowed, objects.requests(&sets, action)]);
     // An example that the evaluation refuses makes a route unknown.
-    reached.map_or(No, |reached| Some(reached.evaluation.answer).filter(|answer| *answer != No).unwrap_or(Unknown))
+    reached.map_or(No, |reached| Some(reached.answer).filter(|answer| *answer != No).unwrap_or(Unknown))
 }
 
 #[test]

@@ -13,7 +13,7 @@ fn for_all(effect: &str, action: &str, resource: &str, condition: &Value) -> Val
 
 fn is_public(statements: &Value) -> bool {
     let policy = ResourcePolicy::Is(named(statements));
-    Resource { policy, ..Resource::unread("arn:aws:s3:::b") }.public_statement().is_some()
+    Resource { policy, ..Resource::unread("arn:aws:s3:::b") }.public_statements().next().is_some()
 }
 
 #[test]

@@ -161,7 +161,7 @@ impl Call {
     fn mistake(&self, claim: Claim, condition: &Condition) -> (String, Option<String>) {
         let value = self.value(claim);
         let any = |is_so: &dyn Fn(&str) -> bool| condition.values.iter().any(|listed| is_so(listed));
-        let is_positive = !condition.operator.contains("Not");
+        let is_positive = !condition.is_negated();
         if condition.key.contains("://") {
             ("the key must not have https://".into(), None)
         } else if !condition.key.eq_ignore_ascii_case(&self.key(claim)) {
@@ -189,7 +189,7 @@ impl Call {
             .partition(|condition| condition.key.eq_ignore_ascii_case(&key));
         let is_exact = |condition: &&Condition| {
             let is_open = condition.has_wildcards() && condition.values.iter().any(|it| it.contains(['*', '?']));
-            condition.operator.contains("String") && !condition.operator.contains("Not") && !is_open
+            condition.operator.contains("String") && !condition.is_negated() && !is_open
         };
         let admits_nobody = foreign.iter().any(|condition| condition.holds(statement, &self.context) == Answer::No);
         if admits_nobody || own.iter().any(is_exact) {

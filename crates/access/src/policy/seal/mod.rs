@@ -78,10 +78,6 @@ pub(super) fn expand(rules: &mut [Rule], policy: &str) {
     }
 }
 
-fn globs(texts: &[&str]) -> Vec<Glob> {
-    texts.iter().copied().map(Glob::new).collect()
-}
-
 /// The same callers, and any request of theirs.
 fn callers_of(matcher: &Matcher) -> Matcher {
     Matcher { users: matcher.users.clone(), groups: matcher.groups.clone(), ..Matcher::default() }

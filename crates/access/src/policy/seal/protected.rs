@@ -1,6 +1,7 @@
 //! What a Deny keeps its callers from, as far as its patterns show.
 
-use super::{callers_of, globs};
+use super::callers_of;
+use crate::policy::glob::globs;
 use crate::policy::matcher::takes;
 use crate::policy::{Glob, Matcher, Rule};
 use crate::resources::Resources;

@@ -1,10 +1,10 @@
 //! How a seal closes each kind of step. The match is exhaustive, so a new step does not compile until it is here.
 
 use super::protected::{CHANGING, Protected};
-use super::{Closing, Seal, callers_of, globs, spared};
+use super::{Closing, Seal, callers_of, spared};
 use crate::conditions::Conditions;
+use crate::policy::glob::globs;
 use crate::policy::{Effect, Glob, Matcher, Rule};
-use crate::rbac::read::GROUP as RBAC;
 use crate::request::STREAMS;
 use crate::step::StepKind;
 use crate::workload::WORKLOAD_KINDS;

@@ -2,13 +2,12 @@
 
 use std::sync::LazyLock;
 
-use super::globs;
 use crate::conditions::Conditions;
+use crate::policy::glob::globs;
 use crate::policy::matcher::takes;
 use crate::policy::{Glob, Matcher, Rule};
-use crate::request::{Identity, groups};
+use crate::request::{Identity, SERVICE_ACCOUNT_PREFIX, groups};
 
-const ACCOUNT_PREFIX: &str = "system:serviceaccount:";
 const ACCOUNTS_PREFIX: &str = "system:serviceaccounts:";
 
 /// The callers that a seal's added Denies never apply to, since the cluster would stop working: one matcher for users
@@ -103,7 +102,7 @@ fn of_users(users: &[Glob]) -> Vec<Glob> {
         (None, Some((start, _))) => Some(Glob::new(format!("{start}*"))),
         (None, None) => None,
     };
-    let rests = users.iter().flat_map(|user| user.after(ACCOUNT_PREFIX));
+    let rests = users.iter().flat_map(|user| user.after(SERVICE_ACCOUNT_PREFIX));
     rests.filter(|rest| is_made_of(rest, ":.")).filter_map(namespace).filter(|it| is_made_of(it, "")).collect()
 }
 

@@ -4,10 +4,11 @@ use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::sync::Arc;
 
 use keelgate_document::Field;
+use keelgate_iam::account_of;
 use keelgate_iam::policy::{Condition, Document, Effect, Listed, NamedPolicy, Permissions, Statement, json_of};
 use serde_json::Value;
 
-use super::{Cloud, Principal, account_of};
+use super::{Cloud, Principal};
 
 const LISTS: [&str; 4] = ["RoleDetailList", "UserDetailList", "GroupDetailList", "Policies"];
 /// AWS's own policies for nodes, with the actions that they keep to. AWS may change what they allow within those.

@@ -2,10 +2,11 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use keelgate_iam::account_of;
 use keelgate_iam::policy::Statement;
 use keelgate_tenants::{Cluster, ClusterSource, TenantSet, tags};
 
-use super::{Cloud, Principal, account_of};
+use super::{Cloud, Principal};
 
 /// The issuer in a provider's ARN, if a statement that names it looks meant for a Kubernetes cluster.
 pub(crate) fn issuer_of<'a>(provider: &'a str, statement: &Statement) -> Option<&'a str> {

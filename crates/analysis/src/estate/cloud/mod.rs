@@ -22,6 +22,7 @@ pub(crate) use issuers::issuer_of;
 use keelgate_access::rbac::ObjectName;
 use keelgate_access::{API_VERSION, Model, SNAPSHOT_KIND};
 use keelgate_document::{Location, Node, Object, Reader, Repeats};
+use keelgate_iam::account_of;
 use keelgate_iam::policy::{Context, NamedPolicy, Permissions, Surroundings};
 use keelgate_tenants::{Desired, TenantSet};
 
@@ -191,8 +192,4 @@ impl CloudInputs {
         }
         cloud
     }
-}
-
-pub(crate) fn account_of(arn: &str) -> &str {
-    arn.split(':').nth(4).unwrap_or_default()
 }

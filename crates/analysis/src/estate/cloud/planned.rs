@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use keelgate_iam::policy::{Effect, Listed, NamedPolicy, Statement};
+use keelgate_iam::policy::{Effect, NamedPolicy, Statement};
 
 use super::{Cloud, Principal};
 
@@ -36,16 +36,15 @@ fn widest(mut stored: Principal, mut planned: Principal) -> Principal {
 fn keep_shared_denies(sides: [&mut [NamedPolicy]; 2]) {
     let unnamed = |statement: &Statement| Statement { sid: String::new(), ..statement.clone() };
     let [first, second] = sides.each_ref().map(|policies| {
-        let statements = policies.iter().filter_map(|it| it.document.as_ref()).flat_map(|it| &it.statements);
+        let statements = policies.iter().flat_map(NamedPolicy::statements);
         statements.filter(|it| it.effect == Effect::Deny).map(unnamed).collect::<Vec<_>>()
     });
     let stays =
         |it: &Statement| it.effect == Effect::Allow || [&first, &second].iter().all(|all| all.contains(&unnamed(it)));
     for document in sides.into_iter().flatten().filter_map(|policy| policy.document.as_mut()) {
         if !document.statements.iter().all(stays) {
-            // It is emptied, and not removed, so that the later statements keep their numbers.
             let dropped = Arc::make_mut(document).statements.iter_mut().filter(|it| !stays(it));
-            dropped.for_each(|it| it.actions = Listed { is_negated: false, items: Vec::new() });
+            dropped.for_each(Statement::disable);
         }
     }
 }

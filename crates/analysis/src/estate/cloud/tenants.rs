@@ -5,13 +5,13 @@ use std::sync::Arc;
 
 use keelgate_access::rbac::ObjectName;
 use keelgate_document::Problem;
-use keelgate_iam::Partition;
 use keelgate_iam::policy::{Document, Effect, NamedPolicy, Permissions};
+use keelgate_iam::{Partition, account_of};
 use keelgate_tenants::{Cluster, ClusterSource, Desired, Manager, Mechanism, TenantSet};
 use serde_json::Value;
 
 use super::iam::Details;
-use super::{Cloud, PodIdentity, Principal, STAND_IN_ACCOUNT, account_of};
+use super::{Cloud, PodIdentity, Principal, STAND_IN_ACCOUNT};
 
 pub(super) fn add(
     cloud: &mut Cloud,

@@ -7,13 +7,13 @@
 use std::collections::HashSet;
 use std::rc::Rc;
 
+use keelgate_iam::account_of;
 use keelgate_iam::policy::space::{ACTION, TARGET};
 use keelgate_iam::policy::{Effect, NamedPolicy, Permissions, is_like, is_protected_role};
 use keelgate_sets::{Certainty, Graded, Pattern, Set};
 
 use super::session::{Changes, Keys, PRINCIPAL_ARN, Session, Standing, has_a_deny};
 use super::{Link, PrincipalId, linked};
-use crate::estate::cloud::account_of;
 use crate::graph::closure::Closure;
 use crate::graph::node::{How, Node, NodeId, Onward, certainty_with};
 use crate::graph::{Graph, StepKind};
@@ -62,7 +62,7 @@ struct Options<'o> {
 }
 
 fn allows_everything(permissions: &Permissions) -> bool {
-    let statements = permissions.policies.iter().filter_map(|it| it.document.as_ref()).flat_map(|it| &it.statements);
+    let statements = permissions.policies.iter().flat_map(NamedPolicy::statements);
     let is_any =
         |listed: &keelgate_iam::policy::Listed<String>| !listed.is_negated && listed.items.iter().any(|it| it == "*");
     statements.into_iter().any(|it| {
@@ -176,7 +176,7 @@ impl Options<'_> {
         let (arn, groups, directory) = (self.receiver.arn, self.groups(), &self.graph.estate.cloud.directory);
         for policy in self.permissions.policies.iter().filter(|it| has_a_deny(it)) {
             let (name, is_managed) = (policy.name.as_str(), policy.name.starts_with("arn:"));
-            let has_allows = policy.document.iter().flat_map(|it| &it.statements).any(|it| it.effect == Effect::Allow);
+            let has_allows = policy.statements().any(|it| it.effect == Effect::Allow);
             let doubt = (has_allows && !has_all).then_some("the policy's Allows go with its Denies");
             let (undeny, keys) = (
                 |it: &mut Changes| _ = it.undenied.insert(name.into()),

@@ -5,14 +5,16 @@ use std::rc::Rc;
 
 use indexmap::IndexSet;
 use keelgate_access::rbac::Subject;
+use keelgate_iam::account_of;
 use keelgate_iam::policy::{Asker, Resource};
 use keelgate_sets::{Certainty, Pattern, Set};
+use keelgate_tenants::POD_IDENTITY_SERVICE;
 
 use super::session::{Keys, Standing, proof};
 use super::table::PASS_ROLE;
-use super::trust::{ASSUME_ROLE, POD_IDENTITY_SERVICE};
+use super::trust::ASSUME_ROLE;
 use super::{Link, PrincipalId, linked};
-use crate::estate::cloud::{access_policies, account_of};
+use crate::estate::cloud::access_policies;
 use crate::graph::disguise::Disguise;
 use crate::graph::node::{Actor, How, Node, Onward, certainty_with};
 use crate::graph::ways::Lead;
@@ -111,12 +113,7 @@ impl Calls<'_> {
             return onward;
         };
         let listed = self.standing.values_of("eks:policyArn").into_iter().filter_map(|arn| arn.rsplit('/').next());
-        let namespaces = self
-            .standing
-            .allows()
-            .flat_map(|it| &it.conditions)
-            .filter(|it| it.key.eq_ignore_ascii_case("eks:namespaces") && !it.operator.contains("Not"));
-        let namespaces: Vec<&str> = namespaces.flat_map(|it| &it.values).map(String::as_str).chain(["*"]).collect();
+        let namespaces = [self.standing.patterns_of("eks:namespaces"), vec!["*"]].concat();
         let known = access_policies::names();
         let names: IndexSet<&str> =
             [CLUSTER_ADMIN].into_iter().chain(known.iter().map(String::as_str)).chain(listed).collect();
@@ -176,17 +173,10 @@ impl Calls<'_> {
             (None, Some("any"), own, groups),
             (Some("any"), None, users, Set::EMPTY),
         ];
-        let tested = |key: &'static str| {
-            standing
-                .allows()
-                .flat_map(|it| &it.conditions)
-                .filter(move |it| it.key.eq_ignore_ascii_case(key) && !it.operator.contains("Not"))
-                .flat_map(|it| &it.values)
-        };
+        let tested = |key| standing.patterns_of(key).into_iter();
         let like = |pattern: &str, all| sets.and(sets.matching(NAME, &Pattern::wildcard(pattern)), all);
-        options
-            .extend(tested("eks:kubernetesGroups").map(|group| (None, Some(group.as_str()), own, like(group, groups))));
-        options.extend(tested("eks:username").map(|user| (Some(user.as_str()), None, like(user, users), Set::EMPTY)));
+        options.extend(tested("eks:kubernetesGroups").map(|group| (None, Some(group), own, like(group, groups))));
+        options.extend(tested("eks:username").map(|user| (Some(user), None, like(user, users), Set::EMPTY)));
         let mut onward = Vec::new();
         for (user, group, users, groups) in options {
             let Some((actions, proof)) = self.entry(&[("eks:username", user), ("eks:kubernetesGroups", group)], false)

@@ -22,9 +22,9 @@ use keelgate_document::Location;
 use keelgate_iam::mapping::Selector;
 use keelgate_iam::policy::space::{ACTION, TARGET};
 use keelgate_iam::policy::{
-    ANONYMOUS, Listed, NamedPolicy, Objects, Permissions, Resource, ResourcePolicy, Surroundings,
+    ANONYMOUS, NamedPolicy, Objects, Permissions, Resource, ResourcePolicy, Surroundings, has_wildcard,
 };
-use keelgate_iam::{Arn, Caller, Partition};
+use keelgate_iam::{Arn, Caller, Partition, account_of};
 use keelgate_sets::{Certainty, Graded, Pattern, Set};
 pub(crate) use outsiders::{claims, provider_of};
 pub(super) use outsiders::{is_outsider, is_saml};
@@ -34,7 +34,7 @@ use super::node::{Holdings, How, Node, Onward, certainty_with};
 use super::onward::objects_like;
 use super::target::{READ, WRITE};
 use super::{Graph, Party, Scope, StepKind, Target};
-use crate::estate::cloud::{Principal, account_of};
+use crate::estate::cloud::Principal;
 use crate::space::{NAME, Origin, Proof, Side};
 use crate::{Estate, Login};
 
@@ -110,9 +110,8 @@ fn without<'e>(principal: &'e Principal, removed: &[Origin]) -> Cow<'e, Principa
 
 fn remove(NamedPolicy { name, document }: &mut NamedPolicy, owner: &str, removed: &[Origin]) {
     for (number, statement) in (1..).zip(document.iter_mut().flat_map(|it| &mut Arc::make_mut(it).statements)) {
-        // It is emptied, and not removed, so that the later statements keep their numbers.
         if removed.contains(&origin(owner, name, number)) {
-            statement.actions = Listed { is_negated: false, items: Vec::new() };
+            statement.disable();
         }
     }
 }
@@ -123,7 +122,7 @@ fn resource_of(target: &Target) -> Option<Resource> {
         Target::Aws(action, _) if action.to_lowercase().starts_with("sts:") => Some(Resource::unread("*")),
         Target::Aws(_, Objects::Prefix { bucket, .. }) => Some(Resource::unread(bucket)),
         Target::Aws(_, Objects::Like(arn)) if arn.contains(":s3:::") => {
-            arn.split('/').next().filter(|bucket| !bucket.contains(['*', '?'])).map(Resource::unread)
+            arn.split('/').next().filter(|bucket| !has_wildcard(bucket)).map(Resource::unread)
         }
         Target::Aws(_, Objects::Like(arn)) => Some(Resource::unread(arn)),
         _ => None,
@@ -132,7 +131,7 @@ fn resource_of(target: &Target) -> Option<Resource> {
 
 fn buckets_of(target: &Target) -> Option<Resource> {
     let Target::Aws(_, Objects::Like(arn) | Objects::Prefix { bucket: arn, .. }) = target else { return None };
-    arn.split('/').next().filter(|it| it.contains(":s3:::") && it.contains(['*', '?'])).map(Resource::unread)
+    arn.split('/').next().filter(|it| it.contains(":s3:::") && has_wildcard(it)).map(Resource::unread)
 }
 
 /// Many targets lie in one bucket.
@@ -343,7 +342,7 @@ impl<'e> AwsIndex<'e> {
                 .principals
                 .iter()
                 .flat_map(|it| it.permissions.policies.iter().chain(&it.permissions.boundary).chain(&it.trust));
-            let statements = policies.filter_map(|it| it.document.as_ref()).flat_map(|it| &it.statements);
+            let statements = policies.flat_map(NamedPolicy::statements);
             let statements = statements.chain(self.surroundings.resources.values().flat_map(Resource::statements));
             let written = statements.flat_map(|it| &it.actions.items).map(String::as_str);
             ["", READ, WRITE].into_iter().chain(written).for_each(|it| self.note_spelling(it));

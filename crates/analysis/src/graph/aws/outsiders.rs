@@ -7,13 +7,15 @@
 
 use std::collections::BTreeMap;
 
+use keelgate_iam::account_of;
 use keelgate_iam::policy::{Asker, Condition, Context, Resource, Statement, is_protected_role};
 use keelgate_sets::Pattern;
+use keelgate_tenants::WEB_IDENTITY;
 
 use super::session::{Session, Standing, proof};
 use super::trust::{ASSUME_ROLE, named};
 use super::{AwsIndex, Link, PrincipalId, linked, most_certain};
-use crate::estate::cloud::{Principal, account_of};
+use crate::estate::cloud::Principal;
 use crate::graph::node::Onward;
 use crate::graph::{Graph, StepKind};
 use crate::space::Proof;
@@ -55,7 +57,7 @@ pub(super) fn issuer(provider: &str) -> &str {
 /// The claims that a statement requires to have certain values, by their names without the issuer's prefix.
 pub(crate) fn claims<'s>(statement: &'s Statement, provider: &'s str) -> impl Iterator<Item = (String, &'s Condition)> {
     let start = format!("{}:", issuer(provider).to_lowercase());
-    let is_wanted = |it: &&Condition| it.operator.contains("String") && !it.operator.contains("Not");
+    let is_wanted = |it: &&Condition| it.operator.contains("String") && !it.is_negated();
     statement
         .conditions
         .iter()
@@ -160,7 +162,7 @@ impl Graph<'_> {
         let (kind, action) = if is_saml(provider) {
             (StepKind::Saml, "sts:AssumeRoleWithSAML")
         } else {
-            (StepKind::WebIdentity, "sts:AssumeRoleWithWebIdentity")
+            (StepKind::WebIdentity, WEB_IDENTITY)
         };
         let link = |id: PrincipalId| {
             let role = aws.principals.get(id)?;
@@ -226,7 +228,7 @@ fn merged(pairs: Vec<(String, Pattern)>) -> Option<Claims> {
 /// An outsider's token, for the audience that `statement` asks for.
 fn token(provider: &str, own: &Claims, statement: &Statement) -> Context {
     let with = |context: Context, claim: &str, value: String| {
-        context.overridden_by(Context::default().with(&format!("{}:{claim}", issuer(provider)), value))
+        context.replacing(&format!("{}:{claim}", issuer(provider)), value)
     };
     let asked = claims(statement, provider).map(|(claim, condition)| {
         let chosen = condition.values.first().filter(|_| is_audience(&claim));

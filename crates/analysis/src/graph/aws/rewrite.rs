@@ -4,7 +4,7 @@
 use std::borrow::Cow;
 
 use keelgate_iam::policy::space::{ACTION, TARGET};
-use keelgate_iam::policy::{Effect, Encryption, Owner, Resource, ResourcePolicy, STRANGER};
+use keelgate_iam::policy::{Effect, Encryption, Owner, Resource, ResourcePolicy, STRANGER, has_wildcard};
 use keelgate_sets::{Certainty, Graded, Pattern, Set};
 
 use super::session::{Session, Standing, allowing_everything, has_a_deny};
@@ -131,7 +131,7 @@ impl Graph<'_> {
     /// The resource itself if it is among `targets`. If its ARN is a pattern, one resource that matches both.
     fn one_among<'r>(&'r self, resource: &'r Resource, targets: Set) -> Option<Cow<'r, Resource>> {
         let (sets, surroundings) = (self.sets, &self.aws.surroundings);
-        if !resource.arn.contains(['*', '?']) {
+        if !has_wildcard(&resource.arn) {
             let known = surroundings.resource_of(&resource.arn).filter(|it| it.arn == resource.arn);
             let is_among = sets.fix(targets, TARGET, &resource.arn) != Set::EMPTY;
             return is_among.then_some(Cow::Borrowed(known.unwrap_or(resource)));

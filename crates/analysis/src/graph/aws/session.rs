@@ -6,6 +6,7 @@ use std::rc::Rc;
 use std::sync::Arc;
 
 use keelgate_access::rbac::ObjectName;
+use keelgate_iam::account_of;
 use keelgate_iam::policy::space::{ACTION, TARGET};
 use keelgate_iam::policy::{
     ANONYMOUS, Cause, Context, Document, Effect, Evaluation, Listed, NamedPolicy, Permissions, Question, Requester,
@@ -15,7 +16,7 @@ use keelgate_sets::{Answer, Certainty, Graded, Pattern, Set, Sets};
 
 use super::rewrite::Rewrite;
 use super::{AwsIndex, PrincipalId, most_certain, origin};
-use crate::estate::cloud::{Cloud, Principal, account_of};
+use crate::estate::cloud::{Cloud, Principal};
 use crate::space::{Evidence, Proof};
 
 pub(super) const TAG: &str = "aws:principaltag/";
@@ -112,7 +113,7 @@ impl Mentioned {
             all.add_principals(statement, "");
         }
         for role in cloud.principals.values() {
-            let statements = role.trust.iter().filter_map(|it| it.document.as_ref()).flat_map(|it| &it.statements);
+            let statements = role.trust.iter().flat_map(NamedPolicy::statements);
             for statement in statements.filter(|it| {
                 it.principals.iter().flat_map(|it| &it.items).any(|(kind, _)| kind == "AWS" || kind == "*")
             }) {
@@ -183,8 +184,7 @@ fn may_be_tagged(role: &Principal, counts_services: bool) -> bool {
             && principals.any(|(kind, _)| counts_services || kind != "Service")
     };
     let is_unread = role.arn.contains(":role/") && role.trust.as_ref().is_none_or(|it| it.document.is_none());
-    (is_unread && counts_services)
-        || role.trust.iter().filter_map(|it| it.document.as_ref()).flat_map(|it| &it.statements).any(lets_tag)
+    (is_unread && counts_services) || role.trust.iter().flat_map(NamedPolicy::statements).any(lets_tag)
 }
 
 pub(super) fn allowing_everything(name: &str, principal: Option<&str>) -> NamedPolicy {
@@ -202,7 +202,7 @@ pub(super) fn allowing_everything(name: &str, principal: Option<&str>) -> NamedP
 }
 
 pub(super) fn has_a_deny(policy: &NamedPolicy) -> bool {
-    policy.document.iter().flat_map(|it| &it.statements).any(|it| it.effect == Effect::Deny)
+    policy.statements().any(|it| it.effect == Effect::Deny)
 }
 
 /// Evaluates IAM requests for one session, with its changes applied to the policies.
@@ -326,7 +326,9 @@ fn without_denies(mut policy: NamedPolicy) -> NamedPolicy {
         policy.document.as_mut().filter(|it| it.statements.iter().any(|it| it.effect == Effect::Deny))
     {
         Arc::make_mut(document).statements.iter_mut().filter(|it| it.effect == Effect::Deny).for_each(|it| {
-            (it.effect, it.actions) = (Effect::Allow, Listed { is_negated: false, items: Vec::new() });
+            // As an Allow it is no longer taken for a Deny that is yet to be removed.
+            it.effect = Effect::Allow;
+            it.disable();
         });
     }
     policy
@@ -369,15 +371,16 @@ impl Standing<'_> {
         documents.flat_map(|it| &it.statements).filter(|it| it.effect == Effect::Allow)
     }
 
-    /// The literal values that its Allows require a condition key to have.
+    /// The values and patterns that its Allows require a condition key to match, in the order written.
+    pub(super) fn patterns_of(&self, key: &str) -> Vec<&str> {
+        let conditions = self.allows().flat_map(|it| &it.conditions);
+        let wanted = conditions.filter(|it| it.key.eq_ignore_ascii_case(key) && !it.is_negated());
+        wanted.flat_map(|it| &it.values).map(String::as_str).collect()
+    }
+
+    /// Those of them that have no wildcard and no variable.
     pub(super) fn values_of(&self, key: &str) -> BTreeSet<&str> {
-        let conditions = self.allows().flat_map(|it| &it.conditions).filter(|it| it.key.eq_ignore_ascii_case(key));
-        conditions
-            .filter(|it| !it.operator.contains("Not"))
-            .flat_map(|it| &it.values)
-            .map(String::as_str)
-            .filter(|it| !it.contains(['*', '?', '$']))
-            .collect()
+        self.patterns_of(key).into_iter().filter(|it| !it.contains(['*', '?', '$'])).collect()
     }
 
     /// All requests that the session may make. What only the second context allows depends on overriding tags, and so
@@ -402,7 +405,7 @@ impl Standing<'_> {
         most_certain(self.contexts.iter().filter_map(|context| {
             let context = &with_keys(context, keys);
             let allowed = self.surroundings.allowed(sets, self.requester(), context, &self.index.asked);
-            self.proof(self.surroundings.reach(sets, self.requester(), context, [allowed, wanted])?.evaluation, None)
+            self.proof(self.surroundings.reach(sets, self.requester(), context, [allowed, wanted])?, None)
         }))
     }
 

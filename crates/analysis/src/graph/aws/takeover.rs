@@ -4,6 +4,7 @@
 use std::collections::HashMap;
 use std::rc::Rc;
 
+use keelgate_iam::account_of;
 use keelgate_iam::policy::space::{ACTION, TARGET};
 use keelgate_iam::policy::{Asker, Context, Resource, is_protected_role};
 use keelgate_sets::{Certainty, Graded, Pattern, Set};
@@ -11,7 +12,6 @@ use keelgate_sets::{Certainty, Graded, Pattern, Set};
 use super::session::{Session, Standing, proof};
 use super::table::{MOVES, Move, PASS_ROLE, Taken};
 use super::{AwsIndex, PrincipalId, most_certain};
-use crate::estate::cloud::account_of;
 use crate::graph::Graph;
 use crate::graph::node::{How, Node, Onward, certainty_with};
 use crate::space::Proof;

@@ -6,21 +6,22 @@ use std::collections::{BTreeSet, HashMap};
 
 use keelgate_access::Identity;
 use keelgate_access::rbac::ObjectName;
-use keelgate_iam::policy::{Asker, Context, Effect, NamedPolicy, Permissions, Resource, Statement, is_like};
+use keelgate_iam::account_of;
+use keelgate_iam::policy::{
+    Asker, Context, Effect, NamedPolicy, Permissions, Resource, Statement, has_wildcard, is_like,
+};
 use keelgate_sets::{Pattern, PatternIndex};
-use keelgate_tenants::AUDIENCE;
+use keelgate_tenants::{AUDIENCE, POD_IDENTITY_SERVICE, WEB_IDENTITY};
 
 use super::session::{Session, Standing, TAG, Tags, proof};
 use super::{AwsIndex, Link, PrincipalId, key, linked};
-use crate::estate::cloud::{Annotation, PodIdentity, Principal, account_of, issuer_of};
-use crate::graph::accounts::{account_like, has_wildcard};
+use crate::estate::cloud::{Annotation, PodIdentity, Principal, issuer_of};
+use crate::graph::accounts::account_like;
 use crate::graph::node::Onward;
 use crate::graph::{Graph, StepKind};
 use crate::space::{Evidence, Proof};
 
 pub(super) const ASSUME_ROLE: &str = "sts:AssumeRole";
-const WEB_IDENTITY: &str = "sts:AssumeRoleWithWebIdentity";
-pub(super) const POD_IDENTITY_SERVICE: &str = "pods.eks.amazonaws.com";
 const TAG_SESSION: &str = "sts:TagSession";
 const TRUST_UNREAD: &str = "the role's trust policy was not read";
 
@@ -181,7 +182,7 @@ fn assumable(permissions: &Permissions) -> Vec<&str> {
 
 /// The principals of one type that a role's Allow statements name. `*` is of every type.
 pub(super) fn named<'p>(role: &'p Principal, kind: &'static str) -> impl Iterator<Item = (&'p Statement, &'p str)> {
-    named_by(role.trust.iter().filter_map(|trust| trust.document.as_ref()).flat_map(|it| &it.statements), kind)
+    named_by(role.trust.iter().flat_map(NamedPolicy::statements), kind)
 }
 
 /// The same for any statements.
@@ -272,13 +273,11 @@ impl AwsIndex<'_> {
     /// pattern, but it may be the very one that such a policy excludes.
     pub(in crate::graph) fn accounts_past_exceptions(&self) -> Vec<ObjectName> {
         let leaves_some_out = |role: &&Principal| {
-            let mut statements = role.trust.iter().filter_map(|it| it.document.as_ref()).flat_map(|it| &it.statements);
+            let mut statements = role.trust.iter().flat_map(NamedPolicy::statements);
             statements.any(|statement| {
                 let on_subject: Vec<_> =
                     statement.conditions.iter().filter(|it| it.key.to_lowercase().ends_with(":sub")).collect();
-                statement.effect == Effect::Deny
-                    || on_subject.len() > 1
-                    || on_subject.iter().any(|it| it.operator.contains("Not"))
+                statement.effect == Effect::Deny || on_subject.len() > 1 || on_subject.iter().any(|it| it.is_negated())
             })
         };
         let providers =

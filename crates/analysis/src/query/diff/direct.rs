@@ -4,11 +4,11 @@ use std::collections::{BTreeSet, HashMap};
 
 use keelgate_access::rbac::{ObjectName, Subject};
 use keelgate_access::{Decision, groups};
-use keelgate_sets::{Answer, Certainty, Family, Pattern, Set};
+use keelgate_sets::{Answer, Certainty, Family, Set};
 
 use super::{Access, Change, Direction, logins};
-use crate::graph::{Graph, MAX_WHOLE_COMBINATIONS, Party, Source};
-use crate::space::{Caller, Combinations, Grants, NAMESPACE, user_subject};
+use crate::graph::{Graph, Party, Source};
+use crate::space::{Caller, Combinations, Grants};
 
 /// The requests that each source gains directly.
 pub(super) type Gains = HashMap<Source, Set>;
@@ -86,7 +86,7 @@ impl<'e> Comparison<'_, 'e> {
         let (Direction { from, to, .. }, sets) = (self.direction, self.direction.to.sets);
         let callers = self.callers(to, source);
         let names = callers.iter().flat_map(|(it, ..)| {
-            it.identity.groups.iter().cloned().map(Subject::Group).chain([user_subject(&it.identity.user)])
+            it.identity.groups.iter().cloned().map(Subject::Group).chain([Subject::of_user(&it.identity.user)])
         });
         // `system:anonymous` is the only member of `system:unauthenticated`. If each deferred to the other, the gain
         // would not be reported at all.
@@ -145,13 +145,7 @@ impl<'e> Comparison<'_, 'e> {
             }
             let mut found = Combinations::new();
             space.combinations(wanted, &to.side.caller(subject), space.choices_of(subject), &mut found);
-            let is_few = found.len() <= MAX_WHOLE_COMBINATIONS;
-            for (added, places) in found {
-                let within = if is_few {
-                    Set::ALL
-                } else {
-                    sets.one_of(NAMESPACE, places.into_iter().chain([Pattern::literal("")]))
-                };
+            for (added, within) in space.with_scopes(found) {
                 let source = Source::combining(subject, added, within);
                 sources.extend(Some(source).filter(|it| !it.only_with.is_empty() && seen.insert(it.attributes())));
             }

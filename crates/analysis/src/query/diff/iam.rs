@@ -83,7 +83,7 @@ pub(super) fn compare(direction: Direction<'_, '_>, changes: &mut Vec<Change>) {
 /// What each Allow applies to, with its conditions in words. A policy that was not read may allow anything.
 fn allows(sets: &Sets, principal: &Principal, is_trust: bool, context: &Context) -> Vec<(Set, String)> {
     let own = if is_trust { principal.trust.as_slice() } else { &principal.permissions.policies };
-    let statements = own.iter().filter_map(|it| it.document.as_ref()).flat_map(|it| &it.statements);
+    let statements = own.iter().flat_map(NamedPolicy::statements);
     let read = statements
         .filter(|it| it.effect == Effect::Allow)
         .map(|it| (it.requests(sets, context), conditions_in_words(it)));

@@ -9,7 +9,7 @@ use clap::builder::NonEmptyStringValueParser;
 use keelgate_access::rbac::{Subject, rbac_json, rbac_yaml};
 use keelgate_analysis::estate::snapshot::Extent;
 use keelgate_analysis::replay::{Entry, LogReader};
-use keelgate_analysis::trim::{Counts, Period, Trimmed, Usage, needs_details, subject_of};
+use keelgate_analysis::trim::{Counts, Period, Trimmed, Usage, needs_details};
 use keelgate_document::printable;
 use serde_json::{Value, json};
 use unused::{UnusedJson, print_unused};
@@ -82,7 +82,7 @@ impl Consumer for Recorder {
 pub(crate) fn run(arguments: &Arguments) -> Result<Exit, Error> {
     let Arguments { who, inputs, .. } = arguments;
     let typed = who.user.as_ref().or(who.group.as_ref()).map_or("", String::as_str);
-    let subject = if who.user.is_some() { subject_of(typed) } else { Subject::Group(typed.to_owned()) };
+    let subject = if who.user.is_some() { Subject::of_user(typed) } else { Subject::Group(typed.to_owned()) };
     let logs = Logs::find(&arguments.logs, inputs)?;
     let estates = if inputs.is_empty() { None } else { Some(inputs.load(Extent::Rbac)?) };
     let estate = estates.map(|it| &it.first.estate);

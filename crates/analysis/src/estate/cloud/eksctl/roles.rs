@@ -7,7 +7,7 @@ use std::sync::Arc;
 use keelgate_document::{Field, Location, Node};
 use keelgate_iam::Arn;
 use keelgate_iam::policy::{Document, NamedPolicy, Permissions};
-use keelgate_tenants::{AUDIENCE, Cluster};
+use keelgate_tenants::{AUDIENCE, Cluster, POD_IDENTITY_SERVICE};
 use serde_json::{Value, json};
 
 use super::ClusterConfig;
@@ -201,7 +201,7 @@ impl Trust {
         let of_service = |service, actions: &[&str]| json!({"Effect": "Allow", "Principal": {"Service": service}, "Action": actions});
         let (aud, sub) = (format!("{issuer}:aud"), format!("{issuer}:sub"));
         let condition = match self {
-            Self::PodIdentity => return of_service("pods.eks.amazonaws.com", &["sts:AssumeRole", "sts:TagSession"]),
+            Self::PodIdentity => return of_service(POD_IDENTITY_SERVICE, &["sts:AssumeRole", "sts:TagSession"]),
             Self::Instances => return of_service("ec2.amazonaws.com", &["sts:AssumeRole"]),
             Self::Subject(subject) => json!({"StringEquals": {aud: AUDIENCE, sub: subject}}),
             Self::SubjectLike(pattern) => json!({"StringEquals": {aud: AUDIENCE}, "StringLike": {sub: pattern}}),
