@@ -4,20 +4,16 @@
 //! Each change only adds rights, so their order does not matter. A step makes the first change that is possible, and
 //! the search goes on from the changed principal.
 
-use std::collections::HashSet;
-use std::rc::Rc;
-
 use keelgate_iam::account_of;
-use keelgate_iam::policy::space::{ACTION, TARGET};
-use keelgate_iam::policy::{Effect, NamedPolicy, Permissions, is_like, is_protected_role};
-use keelgate_sets::{Certainty, Graded, Pattern, Set};
+use keelgate_iam::policy::{Effect, NamedPolicy, Permissions, is_protected_role};
+use keelgate_sets::{Certainty, Graded, Set};
 
-use super::session::{Changes, Keys, PRINCIPAL_ARN, Session, Standing, has_a_deny};
+use super::evaluator::{Keys, Standing};
+use super::permissions::{allows_everything, has_a_deny, is_unrestricted};
+use super::session::{Changes, Session};
 use super::{Link, PrincipalId, linked};
-use crate::graph::closure::Closure;
-use crate::graph::node::{How, Node, NodeId, Onward, certainty_with};
+use crate::graph::node::{Onward, certainty_with};
 use crate::graph::{Graph, StepKind};
-use crate::space::{NAME, Proof};
 
 /// The actions by which a principal's rights can grow.
 pub(super) const CHANGING: [&str; 13] = [
@@ -35,20 +31,16 @@ pub(super) const CHANGING: [&str; 13] = [
     "iam:UntagRole",
     "iam:UntagUser",
 ];
-const BOUNDARY_KEY: &str = "iam:PermissionsBoundary";
+pub(super) const BOUNDARY_KEY: &str = "iam:PermissionsBoundary";
 const POLICY_KEY: &str = "iam:PolicyARN";
-
-/// The combinations of start node, giver, receiver and certainty for which [`Graph::pool_changes`] has already added an
-/// edge.
-pub(in crate::graph) type Pooled = HashSet<(NodeId, NodeId, PrincipalId, Certainty)>;
 
 /// The user or role that is changed, with the changes made to it so far.
 #[derive(Clone, Copy)]
-struct Receiver<'r> {
-    id: PrincipalId,
+pub(super) struct Receiver<'r> {
+    pub(super) id: PrincipalId,
     /// The principal's ARN. For one that is created along the path, a name that its creator may give it.
-    arn: &'r str,
-    changes: &'r Changes,
+    pub(super) arn: &'r str,
+    pub(super) changes: &'r Changes,
 }
 
 /// Tries the changes that the session `giver` can make to one principal. It keeps the first certain one or, if there is
@@ -59,22 +51,6 @@ struct Options<'o> {
     receiver: Receiver<'o>,
     permissions: &'o Permissions,
     best: Option<(Changes, Link)>,
-}
-
-fn allows_everything(permissions: &Permissions) -> bool {
-    let statements = permissions.policies.iter().flat_map(NamedPolicy::statements);
-    let is_any =
-        |listed: &keelgate_iam::policy::Listed<String>| !listed.is_negated && listed.items.iter().any(|it| it == "*");
-    statements.into_iter().any(|it| {
-        it.effect == Effect::Allow
-            && it.conditions.is_empty()
-            && is_any(&it.actions)
-            && it.resources.as_ref().is_some_and(is_any)
-    })
-}
-
-fn is_unrestricted(permissions: &Permissions) -> bool {
-    allows_everything(permissions) && permissions.boundary.is_none() && !permissions.policies.iter().any(has_a_deny)
 }
 
 impl Options<'_> {
@@ -254,7 +230,7 @@ impl Graph<'_> {
 
     /// Makes every change that `giver` can make to the receiver, one after another, and describes them as one step.
     /// Changes that are less certain than `certainty` are not made.
-    fn all_changes(
+    pub(super) fn all_changes(
         &self,
         giver: &Standing<'_>,
         receiver: Receiver<'_>,
@@ -290,191 +266,5 @@ impl Graph<'_> {
         }
         onward.extend(["Role", "User"].into_iter().flat_map(|sort| self.making(id, standing, allowed, sort)));
         onward
-    }
-
-    /// The edges by which a session creates a user or a role, as `sort` says. The name can matter, so three kinds are
-    /// tried: an arbitrary one, each that an `aws:PrincipalArn` condition singles out, and each that is mapped into the
-    /// cluster although no such principal exists.
-    fn making(&self, maker_id: PrincipalId, maker: &Standing<'_>, allowed: &Graded<Set>, sort: &str) -> Vec<Onward> {
-        let (sets, aws, create) = (self.sets, &self.aws, format!("iam:Create{sort}"));
-        let start = format!("arn:{}:iam::{}:{}/", maker.partition(), maker.account(), sort.to_lowercase());
-        let names = |action: &str| {
-            sets.and(
-                sets.fix(*allowed.at(Certainty::Doubtful), ACTION, &action.to_lowercase()),
-                sets.matching(TARGET, &Pattern::prefix(&start)),
-            )
-        };
-        let entering: &[&str] = if sort == "User" { &["iam:CreateAccessKey", "iam:CreateLoginProfile"] } else { &[] };
-        let free = if entering.is_empty() {
-            names(&create)
-        } else {
-            sets.and(names(&create), sets.any(entering.iter().map(|it| names(it))))
-        };
-        let Some(id) = aws.made(&start).filter(|_| self.is_open(StepKind::CreatePrincipal) && free != Set::EMPTY)
-        else {
-            return Vec::new();
-        };
-        let givable = sets.and(free, sets.any(["Put", "Attach"].map(|verb| names(&format!("iam:{verb}{sort}Policy")))));
-        let plain = |names| sets.and(names, sets.matching(TARGET, &Pattern::wildcard(&format!("{start}*new"))));
-        let name_like = |pattern: &str| {
-            let fitting = sets.matching(TARGET, &Pattern::wildcard(pattern));
-            let mut choices = [plain(givable), givable, plain(free), free].into_iter();
-            Some(choices.find_map(|it| sets.witness(sets.and(it, fitting)))?.text(TARGET).to_owned())
-        };
-        let is_free = |arn: &String| !aws.find(arn).is_some_and(|it| aws.is_read(it));
-        let any = (!is_unrestricted(&maker.permissions)).then(|| name_like("*")).flatten().map(|arn| (id, arn, false));
-        // A creator that was itself created along the path is skipped. Its own creator could have made these directly.
-        let patterns = aws.mentioned.arn_patterns.iter().filter(|_| !aws.is_made(maker_id) && sets.spend(1));
-        let singled_out = patterns.filter_map(|it| name_like(it)).filter(is_free).map(|arn| (id, arn, true));
-        // A mapping matches any principal with that name, whereas an access entry is tied to the principal that it was
-        // created for.
-        let mapped = aws.logins.iter().filter(|(id, login)| !aws.is_read(*id) && !login.is_by_entry);
-        let mapped = mapped
-            .filter_map(|(id, _)| Some((*id, aws.principals.get(*id).filter(|it| it.id.is_none())?.arn.clone(), true)))
-            .filter(|(_, arn, _)| sets.fix(free, TARGET, arn) != Set::EMPTY && !arn.contains("/AWSReservedSSO_"));
-        (any.into_iter().chain(singled_out).chain(mapped))
-            .flat_map(|(id, arn, is_telling)| self.made_as(maker, (&create, entering), (id, &arn), is_telling))
-            .collect()
-    }
-
-    /// The edges to one new principal, with all the policies that its creator can give it. It is tried without a
-    /// boundary, and with each boundary that the creator's policies ask for. `is_telling` says that the name alone
-    /// gives access, so the principal is worth creating even without a policy.
-    fn made_as(
-        &self,
-        maker: &Standing<'_>,
-        (create, entering): (&str, &[&str]),
-        (id, arn): (PrincipalId, &str),
-        is_telling: bool,
-    ) -> Vec<Onward> {
-        let boundaries = [None].into_iter().chain(maker.values_of(BOUNDARY_KEY).into_iter().map(Some));
-        let with = |(boundary, certainty): (Option<&str>, Certainty)| {
-            let created = maker.may(create, arn, &[(BOUNDARY_KEY, boundary)])?;
-            let entered =
-                entering.iter().filter_map(|action| Some((format!(", {action}"), maker.may(action, arn, &[])?)));
-            let (entry, entered) =
-                entered.min_by_key(|(_, it)| !it.doubts.is_empty()).or(entering.is_empty().then(Default::default))?;
-            let changes = Changes { boundary: Some(boundary.map(str::to_owned)), ..Changes::default() };
-            let given = self
-                .aws
-                .is_made(id)
-                .then(|| self.all_changes(maker, Receiver { id, arn, changes: &changes }, certainty));
-            let (changes, action, proof) = match given.flatten() {
-                Some((changes, link)) => {
-                    (changes, format!("{create}{entry}, and {}", link.action), created.and(entered).and(link.proof))
-                }
-                None if is_telling => (changes, format!("{create}{entry} on {arn}"), created.and(entered)),
-                None => return None,
-            };
-            let facts = Vec::from_iter(is_telling.then(|| (PRINCIPAL_ARN.to_owned(), arn.to_owned())));
-            Some(linked(
-                id,
-                Session { changes, facts, ..Session::default() },
-                Link { kind: StepKind::CreatePrincipal, action, proof },
-            ))
-        };
-        boundaries.flat_map(|it| [(it, Certainty::Sure), (it, Certainty::Doubtful)]).filter_map(with).collect()
-    }
-
-    /// Adds an edge wherever one source can become both a principal and someone who may change that principal. Returns
-    /// whether it added any.
-    pub(in crate::graph) fn pool_changes(&mut self, closure: &Closure, certainty: Certainty) -> bool {
-        let (sets, mut new) = (self.sets, Vec::new());
-        let changing = sets.one_of(ACTION, CHANGING.map(|it| Pattern::wildcard(&it.to_lowercase())));
-        let entering = sets.among(ACTION, super::eks::ENTERING.map(str::to_lowercase));
-        for (node_id, (node, contents)) in self.nodes.iter().enumerate() {
-            let Node::Principal(id, session) = node else { continue };
-            let [changes_iam, enters] = [changing, entering].map(|it| sets.meet(contents.holds.at(certainty).aws, it));
-            let Some(giver) = ((changes_iam || enters) && session.changes.rewritten.is_empty())
-                .then(|| self.aws.standing(*id, session))
-                .flatten()
-            else {
-                continue;
-            };
-            let enters = enters && !self.chooses_own_entry(*id, &giver);
-            if !changes_iam && !enters {
-                continue;
-            }
-            for (holder, receiver) in
-                self.receivers(closure, node_id, &giver).into_iter().filter(|(_, receiver)| receiver != id)
-            {
-                let Some(principal) = self
-                    .aws
-                    .principals
-                    .get(receiver)
-                    .filter(|_| !self.pooled.contains(&(holder, node_id, receiver, certainty)))
-                else {
-                    continue;
-                };
-                let changed = self.all_changes(
-                    &giver,
-                    Receiver { id: receiver, arn: &principal.arn, changes: &Changes::default() },
-                    certainty,
-                );
-                let entry = (enters && !self.by_entry_of(receiver, &giver).is_empty()).then(|| {
-                    let action = format!("choose the access entry of {}", principal.arn);
-                    let link = Link { kind: StepKind::AccessEntry, action, proof: Proof::default() };
-                    (Changes { entry_by: Some((*id, Rc::clone(session))), ..Changes::default() }, link)
-                });
-                let all = changed.into_iter().chain(entry);
-                new.extend(all.map(|(changes, link)| (holder, receiver, node_id, changes, link)));
-            }
-        }
-        let count = self.edges.len();
-        for (holder, receiver, giver, changes, link) in new {
-            let to = Node::Principal(receiver, Rc::new(Session { changes, ..Session::default() }));
-            let is_new = |id| self.outgoing(holder).all(|(_, edge)| edge.to != id || edge.certainty > certainty);
-            if self.nodes.get_index_of(&to).is_none_or(is_new) {
-                self.add_edge(holder, Onward { to, certainty, how: How::Change(giver, Rc::new(link)) });
-            }
-            self.pooled.extend([(holder, giver, receiver, certainty)]);
-        }
-        self.edges.len() > count
-    }
-
-    /// The principals in the giver's account that some node reaches along with the giver. Each comes with the last node
-    /// from which both can be reached, where the new edge will start.
-    fn receivers(&self, closure: &Closure, giver_id: NodeId, giver: &Standing<'_>) -> Vec<(NodeId, PrincipalId)> {
-        let (sets, mut found) = (self.sets, Vec::new());
-        let start = format!("arn:{}:iam::{}:", giver.partition(), giver.account());
-        let in_account = sets.matching(NAME, &Pattern::prefix(&start));
-        let all_of_iam =
-            sets.and(sets.matching(ACTION, &Pattern::prefix("iam:")), sets.matching(TARGET, &Pattern::prefix(&start)));
-        let Some(first) = closure.component_of(giver_id) else { return found };
-        if is_unrestricted(&giver.permissions) && self.aws.mentioned.principals.is_empty() {
-            return found;
-        }
-        let mut gets_there = vec![false; closure.components.len()];
-        for (position, component) in closure.components.iter().enumerate().skip(first) {
-            let later = component
-                .next
-                .iter()
-                .filter(|it| gets_there.get(**it) == Some(&true))
-                .filter_map(|it| closure.components.get(*it));
-            let later: Vec<Set> = later.map(|it| it.holdings.roles).collect();
-            if position != first && later.is_empty() {
-                continue;
-            }
-            gets_there.get_mut(position).into_iter().for_each(|it| *it = true);
-            let new = if later.contains(&component.holdings.roles) {
-                Set::EMPTY
-            } else {
-                sets.minus(component.holdings.roles, sets.any(later))
-            };
-            let arns = sets.literals(sets.and(new, in_account), NAME).unwrap_or_default();
-            // Changing another principal gains an administrator nothing, unless some policy singles that principal out.
-            let is_administrator = !arns.is_empty()
-                && sets.includes(component.holdings.aws, all_of_iam)
-                && is_unrestricted(&giver.permissions);
-            let is_worth_it =
-                |arn: &&Rc<str>| !is_administrator || self.aws.mentioned.principals.iter().any(|it| is_like(it, arn));
-            let ids = arns
-                .iter()
-                .filter(is_worth_it)
-                .filter_map(|arn| self.aws.find(arn))
-                .filter(|id| self.aws.is_read(*id) && sets.spend(1));
-            found.extend(component.members.first().into_iter().flat_map(|holder| ids.clone().map(|id| (*holder, id))));
-        }
-        found
     }
 }

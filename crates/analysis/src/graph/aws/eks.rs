@@ -10,7 +10,7 @@ use keelgate_iam::policy::{Asker, Resource};
 use keelgate_sets::{Certainty, Pattern, Set};
 use keelgate_tenants::POD_IDENTITY_SERVICE;
 
-use super::session::{Keys, Standing, proof};
+use super::evaluator::{Keys, Standing, proof};
 use super::table::PASS_ROLE;
 use super::trust::ASSUME_ROLE;
 use super::{Link, PrincipalId, linked};

@@ -1,9 +1,17 @@
 //! IAM's side of the graph: its users and roles, what each may do, and how they log in to the cluster.
 
 mod changes;
+mod context;
+mod creation;
 mod eks;
+mod evaluator;
 mod logins;
 mod outsiders;
+mod permissions;
+mod pod_identity;
+mod pooling;
+mod principal;
+mod references;
 mod rewrite;
 mod session;
 mod table;
@@ -16,26 +24,25 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::rc::Rc;
 use std::sync::Arc;
 
-pub(super) use changes::Pooled;
 use keelgate_access::rbac::{ObjectName, Subject};
 use keelgate_document::Location;
 use keelgate_iam::mapping::Selector;
-use keelgate_iam::policy::space::{ACTION, TARGET};
+use keelgate_iam::policy::space::ACTION;
 use keelgate_iam::policy::{
     ANONYMOUS, NamedPolicy, Objects, Permissions, Resource, ResourcePolicy, Surroundings, has_wildcard,
 };
-use keelgate_iam::{Arn, Caller, Partition, account_of};
-use keelgate_sets::{Certainty, Graded, Pattern, Set};
+use keelgate_iam::{Arn, Caller, Partition};
+use keelgate_sets::{Pattern, Set};
 pub(crate) use outsiders::{claims, provider_of};
 pub(super) use outsiders::{is_outsider, is_saml};
+pub(super) use pooling::Pooled;
 pub(super) use session::Session;
 
-use super::node::{Holdings, How, Node, Onward, certainty_with};
-use super::onward::objects_like;
+use super::node::{How, Node, Onward, certainty_with};
 use super::target::{READ, WRITE};
-use super::{Graph, Party, Scope, StepKind, Target};
+use super::{Party, Scope, StepKind, Target};
 use crate::estate::cloud::Principal;
-use crate::space::{NAME, Origin, Proof, Side};
+use crate::space::{Origin, Proof, Side};
 use crate::{Estate, Login};
 
 pub(super) type PrincipalId = usize;
@@ -65,7 +72,7 @@ pub(crate) struct AwsIndex<'e> {
     asked_buckets: Vec<Resource>,
     /// The sources that it names. An outsider among them stands for everyone who fits the name.
     asked_sources: Vec<PrincipalId>,
-    mentioned: session::Mentioned,
+    mentioned: references::Mentioned,
     takeable: RefCell<takeover::Takeable>,
     /// The actions that change IAM or hand a role to a service, and those that change EKS.
     leading_on: [Set; 2],
@@ -167,7 +174,7 @@ impl<'e> AwsIndex<'e> {
         let of_resources = rewrite::REWRITING.map(|(action, _)| action).into_iter().chain([outsiders::UPDATE_SAML]);
         let lists = [of_iam.chain(of_resources).collect(), [&eks::ENTERING[..], &eks::ASSOCIATING].concat()];
         let leading_on = lists.map(|all| if cloud.principals.is_empty() { Set::EMPTY } else { actions(all) });
-        let (asked, mentioned) = (once_each(scope.targets, resource_of), session::Mentioned::new(cloud));
+        let (asked, mentioned) = (once_each(scope.targets, resource_of), references::Mentioned::new(cloud));
         let principals = cloud.principals.values().map(|it| without(it, &side.removed)).collect();
         let by_key = cloud.principals.keys().map(|arn| key(arn)).zip(0..).collect();
         let mut index = Self {
@@ -348,86 +355,6 @@ impl<'e> AwsIndex<'e> {
             ["", READ, WRITE].into_iter().chain(written).for_each(|it| self.note_spelling(it));
         }
         self.spellings.borrow().get(&text).cloned().unwrap_or(text)
-    }
-}
-
-impl Graph<'_> {
-    pub(super) fn expand_principal(&self, id: PrincipalId, session: &Session) -> (Graded<Holdings>, Vec<Onward>) {
-        let (sets, aws, Some(standing)) = (self.sets, &self.aws, self.aws.standing(id, session)) else {
-            return Default::default();
-        };
-        let arn = standing.principal.arn.as_str();
-        if is_outsider(arn) {
-            return (Graded::default(), self.roles_for_outsider(arn, aws.asked_sources.contains(&id)));
-        }
-        // An account that was read speaks by its members.
-        if arn.ends_with(":root") && self.estate.cloud.accounts.contains(account_of(arn)) {
-            return (Graded::default(), self.logins_for(id));
-        }
-        if let Some((giver, of_giver)) = &session.changes.entry_by {
-            let entries = aws.standing(*giver, of_giver).map(|giver| self.by_entry_of(id, &giver));
-            return (Graded::default(), entries.unwrap_or_default());
-        }
-        let mut allowed = standing.allowed(sets, &[]);
-        // Having changed a resource changes nothing about the rest, which the session before it has.
-        let is_rewritten = !session.changes.rewritten.is_empty();
-        let mut onward: Vec<Onward> = match is_rewritten {
-            true => Vec::new(),
-            false => [self.roles_for_principal(id, &standing), self.logins_for(id), self.members_of(id)]
-                .into_iter()
-                .flatten()
-                .collect(),
-        };
-        if session.changes.is_shared() {
-            let shared = session.changes.rewritten.iter().flat_map(|(arn, _)| Resource::unread(arn).arns());
-            let shared = sets.one_of(TARGET, shared);
-            allowed = Graded(allowed.0.map(|it| sets.and(it, shared)));
-        } else if aws.is_read(id) || aws.is_made(id) {
-            onward.extend(self.by_changing_aws(id, &standing, &allowed));
-        } else if allowed.at(Certainty::Speculative) != &Set::EMPTY {
-            // Of someone who is merely named, only what a resource's policy says counts.
-            let known = sets.one_of(TARGET, aws.surroundings.resources.values().flat_map(Resource::arns));
-            allowed = Graded(allowed.0.map(|it| sets.and(it, known)));
-        }
-        // Whether a role can be assumed is for its trust policy to say, which makes that a step of its own.
-        if standing
-            .allows()
-            .any(|it| !it.actions.is_negated && it.actions.items.iter().any(|it| it.to_lowercase().starts_with("sts:")))
-        {
-            let on_roles = sets.one_of(ACTION, super::target::ON_ROLES.map(|it| Pattern::literal(&it.to_lowercase())));
-            allowed = Graded(allowed.0.map(|it| sets.minus(it, on_roles)));
-        }
-        let roles = if arn.contains('/') && !aws.is_made(id) { sets.is(NAME, arn) } else { Set::EMPTY };
-        (Graded::from_fn(|it| Holdings { aws: *allowed.at(it), roles, ..Holdings::default() }), onward)
-    }
-
-    fn by_changing_aws(&self, id: PrincipalId, standing: &session::Standing<'_>, allowed: &Graded<Set>) -> Vec<Onward> {
-        let [of_iam, of_eks] = self.aws.leading_on.map(|actions| allowed.first(|it| self.sets.meet(*it, actions)));
-        if !standing.session.changes.rewritten.is_empty() {
-            return Vec::new();
-        }
-        let (mut onward, has_all_roles) =
-            if of_iam.is_some() { self.takeovers(standing, allowed) } else { Default::default() };
-        if of_iam.is_some_and(|it| it < Certainty::Speculative) {
-            onward.extend(self.own_changes(id, standing, allowed));
-            onward.extend(self.rewrites(id, standing, allowed));
-            onward.extend(self.by_changing_providers(standing, has_all_roles));
-        }
-        onward.extend(of_eks.into_iter().flat_map(|least| self.by_changing_eks(id, standing, least, has_all_roles)));
-        onward
-    }
-
-    /// What a principal does of some requests, in words, and what allows that.
-    pub(super) fn aws_action(&self, id: PrincipalId, session: &Session, wanted: Set) -> (String, Proof) {
-        let words = self.sets.cover(wanted).first().map(|row| {
-            let actions: Vec<String> = row.patterns(ACTION).iter().map(|it| self.aws.as_written(it)).collect();
-            Target::Aws(actions.join(", "), objects_like(&row.texts(TARGET).join(", ").replace("/?*", "/*")))
-                .to_string()
-        });
-        let proof = self.aws.standing(id, session).and_then(|standing| standing.may_any(self.sets, wanted, &[]));
-        let refused =
-            || Proof::default().doubting(["IAM's evaluation refuses the example that stands for it".to_owned()]);
-        (words.unwrap_or_default(), proof.unwrap_or_else(refused))
     }
 }
 

@@ -12,7 +12,8 @@ use keelgate_iam::policy::{Asker, Condition, Context, Resource, Statement, is_pr
 use keelgate_sets::Pattern;
 use keelgate_tenants::WEB_IDENTITY;
 
-use super::session::{Session, Standing, proof};
+use super::evaluator::{Standing, proof};
+use super::session::Session;
 use super::trust::{ASSUME_ROLE, named};
 use super::{AwsIndex, Link, PrincipalId, linked, most_certain};
 use crate::estate::cloud::Principal;

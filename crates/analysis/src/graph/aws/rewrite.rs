@@ -7,7 +7,9 @@ use keelgate_iam::policy::space::{ACTION, TARGET};
 use keelgate_iam::policy::{Effect, Encryption, Owner, Resource, ResourcePolicy, STRANGER, has_wildcard};
 use keelgate_sets::{Certainty, Graded, Pattern, Set};
 
-use super::session::{Session, Standing, allowing_everything, has_a_deny};
+use super::evaluator::Standing;
+use super::permissions::{allowing_everything, has_a_deny};
+use super::session::Session;
 use super::{Link, PrincipalId, linked};
 use crate::graph::node::Onward;
 use crate::graph::{Graph, StepKind};

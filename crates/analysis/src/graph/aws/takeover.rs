@@ -9,7 +9,8 @@ use keelgate_iam::policy::space::{ACTION, TARGET};
 use keelgate_iam::policy::{Asker, Context, Resource, is_protected_role};
 use keelgate_sets::{Certainty, Graded, Pattern, Set};
 
-use super::session::{Session, Standing, proof};
+use super::evaluator::{Standing, proof};
+use super::session::Session;
 use super::table::{MOVES, Move, PASS_ROLE, Taken};
 use super::{AwsIndex, PrincipalId, most_certain};
 use crate::graph::Graph;

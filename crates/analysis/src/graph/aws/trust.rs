@@ -11,9 +11,10 @@ use keelgate_iam::policy::{
     Asker, Context, Effect, NamedPolicy, Permissions, Resource, Statement, has_wildcard, is_like,
 };
 use keelgate_sets::{Pattern, PatternIndex};
-use keelgate_tenants::{AUDIENCE, POD_IDENTITY_SERVICE, WEB_IDENTITY};
+use keelgate_tenants::{AUDIENCE, WEB_IDENTITY};
 
-use super::session::{Session, Standing, TAG, Tags, proof};
+use super::evaluator::{Standing, proof};
+use super::session::{Session, TAG, Tags};
 use super::{AwsIndex, Link, PrincipalId, key, linked};
 use crate::estate::cloud::{Annotation, PodIdentity, Principal, issuer_of};
 use crate::graph::accounts::account_like;
@@ -22,8 +23,8 @@ use crate::graph::{Graph, StepKind};
 use crate::space::{Evidence, Proof};
 
 pub(super) const ASSUME_ROLE: &str = "sts:AssumeRole";
-const TAG_SESSION: &str = "sts:TagSession";
-const TRUST_UNREAD: &str = "the role's trust policy was not read";
+pub(super) const TAG_SESSION: &str = "sts:TagSession";
+pub(super) const TRUST_UNREAD: &str = "the role's trust policy was not read";
 
 /// An index of the roles whose trust policies might admit a caller. It only narrows the search, and IAM's evaluation
 /// then decides each candidate.
@@ -338,86 +339,5 @@ impl AwsIndex<'_> {
     /// The identity providers besides the cluster's that some role trusts, in order.
     pub(super) fn trusted_providers(&self) -> BTreeSet<&str> {
         self.trusting.by_provider.keys().map(String::as_str).collect()
-    }
-
-    /// The roles that may trust Pod Identity.
-    pub(super) fn trusting_pods(&self) -> impl Iterator<Item = PrincipalId> {
-        let trusts =
-            |role: &Principal| named(role, "Service").any(|(_, name)| name == POD_IDENTITY_SERVICE || name == "*");
-        self.ids().filter(move |id| self.principals.get(*id).is_some_and(|it| trusts(it)))
-    }
-
-    /// What Pod Identity tags a session with, as far as that is known.
-    fn pod_tags<'a>(&'a self, pod: Option<&'a ObjectName>) -> impl Iterator<Item = (&'static str, &'a str)> {
-        let cluster = self.estate.cloud.cluster.as_deref();
-        let of_cluster =
-            [("eks-cluster-arn", cluster), ("eks-cluster-name", cluster.and_then(|it| it.rsplit('/').next()))];
-        let of_pod = [
-            ("kubernetes-namespace", pod.map(|it| &*it.namespace)),
-            ("kubernetes-service-account", pod.map(|it| &*it.name)),
-        ];
-        of_cluster.into_iter().chain(of_pod).filter_map(|(key, value)| Some((key, value?)))
-    }
-
-    /// The condition keys with which EKS calls STS for a pod of this service account or, with `None`, of an unknown
-    /// one.
-    pub(super) fn of_association(&self, pod: Option<&ObjectName>, has_tags: bool) -> Context {
-        let start = Context::default().with("aws:PrincipalIsAWSService", "true");
-        let of_cluster = self
-            .estate
-            .cloud
-            .cluster
-            .iter()
-            .flat_map(|arn| [("aws:SourceArn", arn.as_str()), ("aws:SourceAccount", account_of(arn))]);
-        let context = of_cluster.fold(start, |it, (key, value)| it.with(key, value));
-        match has_tags {
-            true => {
-                self.pod_tags(pod).fold(context, |it, (key, value)| it.with(&format!("aws:RequestTag/{key}"), value))
-            }
-            false => context.without("aws:RequestTag/*"),
-        }
-    }
-
-    pub(super) fn session_of_pod(&self, pod: &ObjectName, has_tags: bool) -> Session {
-        let facts = self
-            .pod_tags(Some(pod))
-            .filter(|_| has_tags)
-            .map(|(key, value)| (format!("{TAG}{key}"), value.to_owned()))
-            .collect();
-        Session {
-            facts,
-            tags: if has_tags { Tags::OfPod } else { Tags::None },
-            pod: Some(pod.clone()),
-            ..Session::default()
-        }
-    }
-
-    fn by_pod_identity(&self, target: &Principal, association: &PodIdentity) -> Option<Proof> {
-        let context = self.of_association(Some(&association.account), association.has_tags);
-        let mut all = Proof::of(Evidence::new("its Pod Identity association", Some(&association.location)));
-        let unread = || [TRUST_UNREAD.to_owned()];
-        let first = association.through.as_ref().and_then(|arn| self.find(arn));
-        let role = first.and_then(|id| self.principals.get(id)).map_or(target, |first| &**first);
-        all = match &role.trust {
-            Some(trust) => {
-                let resource = Resource::of_role(&role.arn, Some(trust), &role.tags);
-                let [assumes, tags] = [ASSUME_ROLE, TAG_SESSION].map(|action| {
-                    self.surroundings.trusts(&resource, Asker::Service(POD_IDENTITY_SERVICE), action, &context)
-                });
-                // An association can be set to send no tags, so without that right it may work all the same.
-                let lacks_tags = (association.has_tags && proof(tags, role).is_none())
-                    .then(|| "its trust policy does not allow sts:TagSession".to_owned());
-                all.and(proof(assumes, role)?).doubting(lacks_tags)
-            }
-            None => all.doubting(unread()),
-        };
-        Some(match (first, &target.trust) {
-            (Some(first), Some(_)) => {
-                let session = self.session_of_pod(&association.account, association.has_tags);
-                all.and(self.standing(first, &session)?.may_assume(ASSUME_ROLE, target)?)
-            }
-            (Some(_), None) => all.doubting(unread()),
-            (None, _) => all,
-        })
     }
 }
