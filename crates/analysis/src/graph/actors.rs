@@ -6,13 +6,13 @@ use std::collections::BTreeMap;
 use keelgate_sets::{Certainty, Graded, Set};
 use rustc_hash::FxHashMap;
 
-use super::admission::Confinement;
-use super::node::{Actor, Holdings, How, Node, Onward};
+use super::admission::AdmissionLimits;
+use super::node::{Actor, Holdings, How, NewEdge, Node};
 use super::ways::{Lead, Way};
 use super::{Graph, StepKind};
 use crate::space::Grants;
 
-pub(super) type Hubs = FxHashMap<(Graded<Set>, Confinement), Vec<(Lead, Set, Certainty)>>;
+pub(super) type Hubs = FxHashMap<(Graded<Set>, AdmissionLimits), Vec<(Lead, Set, Certainty)>>;
 
 impl Graph<'_> {
     pub(super) fn grants(&self, actor: &Actor) -> Grants {
@@ -37,29 +37,29 @@ impl Graph<'_> {
         self.sets.grade(self.side.rights(&actor.caller, Grants { node, ..grants }, actor.within))
     }
 
-    pub(super) fn expand_actor(&self, actor: &Actor) -> (Graded<Holdings>, Vec<Onward>) {
+    pub(super) fn expand_actor(&self, actor: &Actor) -> (Graded<Holdings>, Vec<NewEdge>) {
         let (sets, usable) = (self.sets, self.usable_rights(actor));
         let rights = if actor.caller.identity.is_node() { sets.grade(self.rights(actor)) } else { usable };
-        let mut onward = self.hubs_of(&usable, self.confinement(actor));
+        let mut onward = self.hubs_of(&usable, self.admission_limits(actor));
         // A gateway refuses impersonation to its callers.
         if !actor.caller.is_gated && self.is_open(StepKind::Impersonate) {
-            onward.extend(self.disguises(&usable));
+            onward.extend(self.impersonation_edges(&usable));
         }
         (Graded::from_fn(|it| Holdings { requests: *rights.at(it), ..Holdings::default() }), onward)
     }
 
     /// The rights that an actor could grant to others by writing RBAC, and the edges to what it becomes by granting
     /// them to itself. Only its requests in `within` are used.
-    pub(super) fn expand_giver(&self, actor: &Actor, within: Set) -> (Graded<Set>, Vec<Onward>) {
-        let (usable, mut offers, mut onward) = (self.usable_rights(actor), Graded::<Set>::default(), Vec::new());
+    pub(super) fn expand_rbac_writer(&self, actor: &Actor, within: Set) -> (Graded<Set>, Vec<NewEdge>) {
+        let (usable, mut grantable, mut onward) = (self.usable_rights(actor), Graded::<Set>::default(), Vec::new());
         let [sure, doubtful] =
             [Certainty::Sure, Certainty::Doubtful].map(|it| (it, self.sets.and(*usable.at(it), within)));
         for (certainty, rights) in [sure].into_iter().chain((doubtful.1 != sure.1).then_some(doubtful)) {
-            let (offered, own) = self.offers(actor, rights, certainty);
-            offers = Graded::from_fn(|it| if it < certainty { *offers.at(it) } else { offered });
-            onward.extend(own.map(|to| Onward { to: to.into(), certainty, how: How::OwnGift }));
+            let (granted, own) = self.grantable(actor, rights, certainty);
+            grantable = Graded::from_fn(|it| if it < certainty { *grantable.at(it) } else { granted });
+            onward.extend(own.map(|to| NewEdge { to: to.into(), certainty, how: How::OwnRbacWrite }));
         }
-        (offers, onward)
+        (grantable, onward)
     }
 
     /// For each lead, the namespaces and names in which `rights` are enough for one of `ways`.
@@ -67,11 +67,11 @@ impl Graph<'_> {
         &self,
         ways: impl Iterator<Item = &'w Way>,
         rights: Set,
-        confinement: Confinement,
+        admission_limits: AdmissionLimits,
     ) -> BTreeMap<Lead, Set> {
         let (rights, mut places) = (self.sets.and(rights, self.ways.relevant), BTreeMap::new());
         for way in ways.filter(|_| rights != Set::EMPTY) {
-            let found = confinement.places(self.sets, way, rights);
+            let found = admission_limits.places(self.sets, way, rights);
             if found != Set::EMPTY {
                 places.entry(way.lead).and_modify(|all| *all = self.sets.or(*all, found)).or_insert(found);
             }
@@ -81,15 +81,16 @@ impl Graph<'_> {
 
     /// The edges to the hubs that these rights open. The result is cached because many actors have the same rights,
     /// such as a group and the IAM role that logs in with it.
-    fn hubs_of(&self, rights: &Graded<Set>, confinement: Confinement) -> Vec<Onward> {
+    fn hubs_of(&self, rights: &Graded<Set>, admission_limits: AdmissionLimits) -> Vec<NewEdge> {
         let rights = Graded(rights.0.map(|it| self.sets.and(it, self.ways.relevant)));
         let mut known = self.hubs.borrow_mut();
-        let hubs = known.entry((rights, confinement)).or_insert_with(|| self.find_hubs(&rights, confinement)).iter();
-        hubs.map(|&(lead, part, certainty)| Onward { to: Node::Hub(lead, part), certainty, how: How::Way(lead) })
+        let hubs =
+            known.entry((rights, admission_limits)).or_insert_with(|| self.find_hubs(&rights, admission_limits)).iter();
+        hubs.map(|&(lead, part, certainty)| NewEdge { to: Node::Hub(lead, part), certainty, how: How::Way(lead) })
             .collect()
     }
 
-    fn find_hubs(&self, rights: &Graded<Set>, confinement: Confinement) -> Vec<(Lead, Set, Certainty)> {
+    fn find_hubs(&self, rights: &Graded<Set>, admission_limits: AdmissionLimits) -> Vec<(Lead, Set, Certainty)> {
         let (sets, mut hubs, mut known) = (self.sets, Vec::new(), BTreeMap::<Lead, Set>::new());
         for certainty in Certainty::ALL {
             // If the rights are the same as at the previous certainty, a way that was tried there need not be tried
@@ -100,7 +101,7 @@ impl Graph<'_> {
                 Certainty::Speculative => rights.at(certainty) != rights.at(Certainty::Doubtful),
             };
             for (lead, places) in
-                self.places(self.ways.merged.iter().filter(is_new), *rights.at(certainty), confinement)
+                self.places(self.ways.merged.iter().filter(is_new), *rights.at(certainty), admission_limits)
             {
                 let known = known.entry(lead).or_default();
                 if sets.includes(*known, places) {

@@ -11,7 +11,7 @@ use crate::space::{NAME, NAMESPACE};
 
 /// What admission refuses one caller. By default, nothing.
 #[derive(Clone, Copy, Default, PartialEq, Eq, Hash)]
-pub(super) struct Confinement {
+pub(super) struct AdmissionLimits {
     /// The writes of workloads that it looks into.
     writes: Set,
     /// The Secrets that they may not use.
@@ -20,7 +20,7 @@ pub(super) struct Confinement {
     changeable: Set,
 }
 
-impl Confinement {
+impl AdmissionLimits {
     /// All that it consists of.
     pub(super) fn sets(self) -> [Set; 3] {
         [self.writes, self.secrets, self.changeable]
@@ -50,18 +50,18 @@ pub(super) fn uses(sets: &Sets, workload: &Workload, secrets: Set) -> bool {
 }
 
 impl Graph<'_> {
-    pub(super) fn confinement(&self, actor: &Actor) -> Confinement {
+    pub(super) fn admission_limits(&self, actor: &Actor) -> AdmissionLimits {
         let sets = self.sets;
         let secrets = sets.and(self.side.unmountable_by(&actor.caller), self.ways.objects);
         if secrets == Set::EMPTY {
-            return Confinement::default();
+            return AdmissionLimits::default();
         }
-        *self.confinements.borrow_mut().entry(secrets).or_insert_with(|| {
+        *self.admission_cache.borrow_mut().entry(secrets).or_insert_with(|| {
             let writes =
                 WORKLOAD_KINDS.map(|it| self.space.requests(&["create", "update", "patch"], it.group(), it.plural));
             let changeable = self.catalog.sealed_workloads.iter().filter(|it| !uses(sets, it, secrets));
             let pods = |it: &&Workload| self.space.pods_of(it);
-            Confinement {
+            AdmissionLimits {
                 writes: sets.and(sets.any(writes), sets.exists(secrets, NAME..=NAME)),
                 secrets,
                 changeable: sets.any(changeable.map(pods)),

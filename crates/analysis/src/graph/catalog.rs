@@ -11,8 +11,8 @@ use keelgate_sets::{Graded, Pattern, Set, UNNAMED};
 
 use super::accounts::{Accounts, DEFAULT, Presence};
 use super::aws::AwsIndex;
-use super::disguise::Disguise;
-use super::node::{Actor, Holdings, How, Node, Onward, certainty_with};
+use super::identity_choice::IdentityChoice;
+use super::node::{Actor, Holdings, How, NewEdge, Node, certainty_with};
 use super::ways::Lead;
 use super::{Graph, Party};
 use crate::estate::workload::Workload;
@@ -36,7 +36,7 @@ pub(super) struct Entry {
     pub(super) doubt: Option<Rc<str>>,
     /// It is a kubelet or one of Kubernetes' own identities. Among equally short paths, one through another entry is
     /// shown.
-    pub(super) is_far_fetched: bool,
+    pub(super) is_poor_example: bool,
 }
 
 #[derive(Default)]
@@ -77,15 +77,17 @@ impl<'e> Catalog<'e> {
         accounts.0.iter().for_each(|(id, presence)| catalog.add_account(side, id, *presence, aws.may_trust(id)));
         catalog.add_people(side);
 
-        let anyone =
-            Disguise { choices: Choices { users: Set::ALL, groups: Set::ALL, extras: Set::EMPTY }, accounts: Set::ALL };
+        let anyone = IdentityChoice {
+            choices: Choices { users: Set::ALL, groups: Set::ALL, extras: Set::EMPTY },
+            accounts: Set::ALL,
+        };
         let with = |users, groups, accounts| {
-            Node::Disguise(Disguise { choices: Choices { users, groups, extras: Set::EMPTY }, accounts })
+            Node::IdentityChoice(IdentityChoice { choices: Choices { users, groups, extras: Set::EMPTY }, accounts })
         };
         let [users, groups] =
             ["system:bootstrap:", "system:bootstrappers"].map(|it| sets.matching(NAME, &Pattern::prefix(it)));
         for (lead, to) in [
-            (Lead::Mapping, Node::Disguise(anyone)),
+            (Lead::Mapping, Node::IdentityChoice(anyone)),
             // Admission refuses a request for a certificate in system:masters.
             (Lead::Certificate, with(Set::ALL, sets.not(sets.is(NAME, groups::MASTERS)), Set::ALL)),
             (Lead::Bootstrap, with(users, groups, Set::EMPTY)),
@@ -113,11 +115,11 @@ impl<'e> Catalog<'e> {
     }
 
     fn add(&mut self, lead: Lead, namespace: &str, name: Pattern, to: Node, doubt: Option<Rc<str>>) {
-        let is_far_fetched =
+        let is_poor_example =
             matches!(&to, Node::Actor(actor) if actor.party.is_of_kubernetes() || actor.caller.identity.is_node());
         let (all, entry) = (
             self.entries.entry(lead).or_default(),
-            Rc::new(Entry { namespace: namespace.into(), name, to, doubt, is_far_fetched }),
+            Rc::new(Entry { namespace: namespace.into(), name, to, doubt, is_poor_example }),
         );
         match all.get_mut(namespace) {
             Some(entries) => entries.push(entry),
@@ -219,7 +221,7 @@ impl Graph<'_> {
         found
     }
 
-    pub(super) fn expand_hub(&self, lead: Lead, places: Set) -> (Graded<Holdings>, Vec<Onward>) {
+    pub(super) fn expand_hub(&self, lead: Lead, places: Set) -> (Graded<Holdings>, Vec<NewEdge>) {
         // A pod of one's own design can mount any Secret of its namespace.
         let secrets = if matches!(lead, Lead::Secret | Lead::Pods) {
             self.sets.and(places, self.ways.objects)
@@ -228,7 +230,7 @@ impl Graph<'_> {
         };
         let hubs = self.sets.and(places, self.ways.marker(lead));
         let is_open = lead != Lead::Secret || self.is_open(super::StepKind::TokenSecret);
-        let onward = self.entries(lead, places).into_iter().filter(|_| is_open).map(|entry| Onward {
+        let onward = self.entries(lead, places).into_iter().filter(|_| is_open).map(|entry| NewEdge {
             to: entry.to.clone(),
             certainty: certainty_with(entry.doubt.as_ref()),
             how: How::Entry(Rc::clone(entry)),
@@ -236,18 +238,18 @@ impl Graph<'_> {
         (Graded([Holdings { secrets, hubs, ..Holdings::default() }; 3]), onward.collect())
     }
 
-    pub(super) fn expand_workload(&self, position: usize) -> (Graded<Holdings>, Vec<Onward>) {
+    pub(super) fn expand_workload(&self, position: usize) -> (Graded<Holdings>, Vec<NewEdge>) {
         let Some(Workload { account, secrets, mounts_token, .. }) = self.catalog.workloads.get(position) else {
             return Default::default();
         };
         let facts = self.estate.objects.service_accounts.get(account);
         let mounts = mounts_token.or(facts.and_then(|facts| facts.mounts_token)).unwrap_or(true);
         let unmounted = (!mounts).then(|| "its pods do not mount its token by themselves".into());
-        let mut onward = vec![Onward::free(Node::account(account), unmounted)];
+        let mut onward = vec![NewEdge::free(Node::account(account), unmounted)];
         if self.aws.may_trust(account) {
             let has_no_role = facts.is_some_and(|facts| facts.role.is_none()) && !self.aws.is_given_a_role(account);
             let doubt = has_no_role.then(|| "the account names no role, so its pods may have no token for AWS".into());
-            onward.push(Onward::free(Node::Token(account.clone(), true), doubt));
+            onward.push(NewEdge::free(Node::Token(account.clone(), true), doubt));
         }
         let secrets = self.sets.and(self.sets.is(NAMESPACE, &account.namespace), self.sets.among(NAME, secrets));
         (Graded([Holdings { secrets, ..Holdings::default() }; 3]), onward)

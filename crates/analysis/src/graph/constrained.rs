@@ -9,8 +9,8 @@ use keelgate_access::{
 use keelgate_sets::{Certainty, Pattern, Set};
 
 use super::Graph;
-use super::disguise::Disguise;
-use super::node::{How, Node, Onward};
+use super::identity_choice::IdentityChoice;
+use super::node::{How, NewEdge, Node};
 use super::ways::CHANGE;
 use crate::space::{Choices, GROUP, NAME, NAMESPACE, RESOURCE, VERB};
 
@@ -20,22 +20,22 @@ const MODES: [&str; 4] = [USERS, ACCOUNTS, "arbitrary-node", "associated-node"];
 
 impl Graph<'_> {
     /// Whom these rights can pass for, beyond what `plain` impersonation gives them.
-    pub(super) fn constrained_disguises(&self, rights: Set, certainty: Certainty, plain: &Disguise) -> Vec<Onward> {
+    pub(super) fn constrained_edges(&self, rights: Set, certainty: Certainty, plain: &IdentityChoice) -> Vec<NewEdge> {
         let (sets, mut onward) = (self.sets, Vec::new());
         if self.estate.model.version.is_some_and(|it| it < KubernetesVersion::CONSTRAINED_IMPERSONATION_GATED) {
             return onward;
         }
         for mode in MODES.into_iter().filter(|mode| sets.meet(rights, sets.is(VERB, &format!("impersonate:{mode}")))) {
             let Some(mask) = self.mask(rights, mode) else { continue };
-            let disguise = self.identities(rights, mode);
-            let (exact, wide) = ((disguise, mask), (self.by_wildcard(disguise, rights, mode), self.with_creates(mask)));
+            let choice = self.identities(rights, mode);
+            let (exact, wide) = ((choice, mask), (self.by_wildcard(choice, rights, mode), self.with_creates(mask)));
             // The modes for nodes are taken to give every node, which is more than they may.
             let is_settled = self.has_constrained_impersonation() && [USERS, ACCOUNTS].contains(&mode);
             let settled = is_settled.then_some((exact, certainty));
             let doubtful = (!is_settled || wide != exact).then_some((wide, certainty.max(Certainty::Doubtful)));
-            for ((disguise, mask), certainty) in settled.into_iter().chain(doubtful) {
-                if self.goes_beyond(&disguise, plain) {
-                    onward.push(Onward { to: Node::Masked(disguise, mask), certainty, how: How::Constrained });
+            for ((choice, mask), certainty) in settled.into_iter().chain(doubtful) {
+                if self.goes_beyond(&choice, plain) {
+                    onward.push(NewEdge { to: Node::Masked(choice, mask), certainty, how: How::Constrained });
                 }
             }
         }
@@ -59,12 +59,12 @@ impl Graph<'_> {
         self.estate.model.version.is_some_and(|it| it >= KubernetesVersion::CONSTRAINED_IMPERSONATION)
     }
 
-    fn identities(&self, rights: Set, mode: &str) -> Disguise {
+    fn identities(&self, rights: Set, mode: &str) -> IdentityChoice {
         let (sets, verb) = (self.sets, format!("impersonate:{mode}"));
-        let Disguise { choices, accounts } = self.impersonable(rights, &verb, AUTHENTICATION_GROUP);
+        let IdentityChoice { choices, accounts } = self.impersonable(rights, &verb, AUTHENTICATION_GROUP);
         let kubelets = sets.matching(NAME, &Pattern::prefix(NODE_PREFIX));
         let choices = match mode {
-            ACCOUNTS => return Disguise { choices: Choices::default(), accounts },
+            ACCOUNTS => return IdentityChoice { choices: Choices::default(), accounts },
             USERS => Choices {
                 users: sets.minus(choices.users, kubelets),
                 groups: sets.minus(choices.groups, sets.is(NAME, groups::MASTERS)),
@@ -77,13 +77,13 @@ impl Graph<'_> {
                 Choices { users, groups: sets.is(NAME, groups::NODES), extras: Set::EMPTY }
             }
         };
-        Disguise { choices, accounts: Set::EMPTY }
+        IdentityChoice { choices, accounts: Set::EMPTY }
     }
 
     /// For four or more groups or extras, the server first asks about the name `*`, and takes a yes for all of them.
     /// So here a role's `resourceNames: ["*"]` is a wildcard after all.
-    fn by_wildcard(&self, disguise: Disguise, rights: Set, mode: &str) -> Disguise {
-        let (sets, Disguise { mut choices, accounts }) = (self.sets, disguise);
+    fn by_wildcard(&self, choice: IdentityChoice, rights: Set, mode: &str) -> IdentityChoice {
+        let (sets, IdentityChoice { mut choices, accounts }) = (self.sets, choice);
         let has_all = |resource| {
             let asked = self.space.requests(&["impersonate:user-info"], AUTHENTICATION_GROUP, resource);
             mode == USERS && sets.meet(rights, sets.and(asked, self.space.place("", "*")))
@@ -94,7 +94,7 @@ impl Graph<'_> {
         if has_all("userextras/*") {
             choices.extras = sets.among(NAME, self.space.extra_keys());
         }
-        Disguise { choices, accounts }
+        IdentityChoice { choices, accounts }
     }
 
     /// None if no request may be made in this mode.
@@ -117,7 +117,7 @@ impl Graph<'_> {
         sets.or(mask, sets.all([self.space.objects(), sets.is(VERB, "create"), sets.or(streams, applied)]))
     }
 
-    fn goes_beyond(&self, Disguise { choices, accounts }: &Disguise, plain: &Disguise) -> bool {
+    fn goes_beyond(&self, IdentityChoice { choices, accounts }: &IdentityChoice, plain: &IdentityChoice) -> bool {
         // Groups and extras can be had only together with a user.
         let with_user = |names| if choices.users == Set::EMPTY { Set::EMPTY } else { names };
         let pairs = [

@@ -5,10 +5,10 @@ use std::rc::Rc;
 use keelgate_access::{AUTHENTICATION_GROUP, Action, SERVICE_ACCOUNT_PREFIX, groups};
 use keelgate_sets::{Answer, Certainty, Family, Point, Set, UNNAMED};
 
-use super::aws::Link;
-use super::disguise::Disguise;
-use super::gifts::RECEIVER;
-use super::node::{Actor, Edge, EdgeId, How, Node, NodeId, Sort};
+use super::aws::AwsStep;
+use super::identity_choice::IdentityChoice;
+use super::node::{Actor, Edge, EdgeId, How, Node, NodeId, TargetKind};
+use super::rbac_writes::RECEIVER;
 use super::search::Search;
 use super::ways::{Join, Lead, Need, Way};
 use super::{Graph, Party, Route, Source, Step, StepKind};
@@ -18,7 +18,7 @@ use crate::space::{NAME, NAMESPACE, Proof, VERB, on_objects};
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub(super) struct End {
     pub(super) node: NodeId,
-    pub(super) sort: Sort,
+    pub(super) sort: TargetKind,
     pub(super) wanted: Set,
 }
 
@@ -27,13 +27,13 @@ pub(super) type Stretch = (Vec<EdgeId>, Option<End>);
 
 /// Some steps, the last first.
 #[derive(Clone, Default)]
-pub(super) struct Told {
+pub(super) struct Explanation {
     steps: Vec<Rc<Step>>,
     /// What the earliest step asks of the cluster, which a gift before it may have to allow.
     requests: Vec<Action>,
 }
 
-impl Told {
+impl Explanation {
     /// The doubt of a step that the sets allow, and of which no example is found.
     pub(super) const NO_EXAMPLE: &str = "no example of this step was found";
 
@@ -74,42 +74,42 @@ pub(crate) fn spelled(action: &Action) -> String {
 
 impl Graph<'_> {
     pub(super) fn route(&self, source: &Source, path: &[EdgeId], end: &End) -> Route {
-        let mut told = self.cached((Vec::new(), Some(*end)), || self.last_step(end));
-        self.tell(path, Some(end).filter(|it| it.sort == Sort::Secrets), &mut told);
-        let path = told.in_order();
+        let mut explanation = self.cached((Vec::new(), Some(*end)), || self.last_step(end));
+        self.explain(path, Some(end).filter(|it| it.sort == TargetKind::Secrets), &mut explanation);
+        let path = explanation.in_order();
         let is_by_default = || path.first().is_some_and(|step| step.via.iter().all(|it| it.is_default));
         let is_built_in = (source.party.is_of_kubernetes() && is_by_default()) || source.party.is_of_aws();
         let answer = Answer::all(path.iter().map(|step| step.answer()));
         Route { source: source.party.clone(), only_with: source.only_with.clone(), answer, path, is_built_in }
     }
 
-    fn cached(&self, stretch: Stretch, tell: impl FnOnce() -> Told) -> Told {
-        let known = self.told.borrow().get(&stretch).cloned();
+    fn cached(&self, stretch: Stretch, explain: impl FnOnce() -> Explanation) -> Explanation {
+        let known = self.explanation.borrow().get(&stretch).cloned();
         known.unwrap_or_else(|| {
-            let told = tell();
-            self.told.borrow_mut().insert(stretch, told.clone());
-            told
+            let explanation = explain();
+            self.explanation.borrow_mut().insert(stretch, explanation.clone());
+            explanation
         })
     }
 
     /// Puts the steps of a path before those that are told. `end` is given if the path ends within a step.
-    pub(super) fn tell(&self, path: &[EdgeId], mut end: Option<&End>, told: &mut Told) {
+    pub(super) fn explain(&self, path: &[EdgeId], mut end: Option<&End>, explanation: &mut Explanation) {
         let is_free = |id: &EdgeId| self.edges.get(*id).is_some_and(Edge::is_free);
         for ids in path.chunk_by(|_, later| is_free(later)).rev() {
             let edges: Vec<&Edge> = ids.iter().filter_map(|id| self.edges.get(*id)).collect();
             let (Some(id), Some(first)) = (ids.first(), edges.first()) else { continue };
             match first.how {
                 How::Free(_) | How::Entry(_) => {}
-                How::OwnGift => self.tell_gift(*id, first, [first.from; 2], told),
-                How::Change(giver, ref link) => self.tell_change(*id, first, giver, link, told),
-                How::Gift(giver, receiver) => self.tell_gift(*id, first, [giver, receiver], told),
+                How::OwnRbacWrite => self.explain_rbac_write(*id, first, [first.from; 2], explanation),
+                How::Change(giver, ref link) => self.explain_change(*id, first, giver, link, explanation),
+                How::RbacWrite(giver, receiver) => self.explain_rbac_write(*id, first, [giver, receiver], explanation),
                 _ => {
                     let end = end.take();
                     let own = self.cached((ids.into(), end.copied()), || {
-                        self.step(*id, &edges, end).unwrap_or_else(|| self.untold(&edges))
+                        self.step(*id, &edges, end).unwrap_or_else(|| self.unexplained(&edges))
                     });
-                    told.steps.extend(own.steps);
-                    told.requests = own.requests;
+                    explanation.steps.extend(own.steps);
+                    explanation.requests = own.requests;
                 }
             }
         }
@@ -130,27 +130,27 @@ impl Graph<'_> {
         }
     }
 
-    fn told(
+    fn one_step(
         &self,
         kind: StepKind,
         [from, to]: [Option<NodeId>; 2],
         action: String,
         proof: Proof,
         requests: Vec<Action>,
-    ) -> Told {
+    ) -> Explanation {
         let (from, to) =
             (from.and_then(|it| self.party(it)).unwrap_or(Party::Iam(String::new())), to.and_then(|it| self.party(it)));
         let namespace = requests.first().map_or("", Action::namespace).replace(UNNAMED, "*");
-        Told {
+        Explanation {
             steps: vec![Rc::new(Step { kind, from, to, action, namespace, via: proof.via, doubts: proof.doubts })],
             requests,
         }
     }
 
     /// For a step that the sets allow, and of which no example is found. That makes it unknown, and never a no.
-    pub(super) fn untold(&self, edges: &[&Edge]) -> Told {
-        let proof = Proof::default().doubting([Told::NO_EXAMPLE.to_owned()]);
-        self.told(
+    pub(super) fn unexplained(&self, edges: &[&Edge]) -> Explanation {
+        let proof = Proof::default().doubting([Explanation::NO_EXAMPLE.to_owned()]);
+        self.one_step(
             StepKind::Request,
             [edges.first().map(|it| it.from), edges.last().map(|it| it.to)],
             "take a further step".into(),
@@ -193,11 +193,11 @@ impl Graph<'_> {
         usual.chain([requests]).take_while(|_| requests != Set::EMPTY).find_map(|it| self.space.example(it))
     }
 
-    pub(super) fn last_step(&self, End { node, sort, wanted }: &End) -> Told {
-        let told = match (sort, self.node(*node)) {
-            (Sort::Requests, Some((Node::Actor(actor), _))) => self.example(actor, *wanted).map(|action| {
+    pub(super) fn last_step(&self, End { node, sort, wanted }: &End) -> Explanation {
+        let explanation = match (sort, self.node(*node)) {
+            (TargetKind::Requests, Some((Node::Actor(actor), _))) => self.example(actor, *wanted).map(|action| {
                 let requests = vec![action.clone()];
-                self.told(
+                self.one_step(
                     StepKind::Request,
                     [Some(*node), None],
                     spelled(&action),
@@ -205,16 +205,16 @@ impl Graph<'_> {
                     requests,
                 )
             }),
-            (Sort::Aws, Some((Node::Principal(id, session), _))) => {
+            (TargetKind::Aws, Some((Node::Principal(id, session), _))) => {
                 let (action, proof) = self.aws_action(*id, session, *wanted);
-                Some(self.told(StepKind::AwsAction, [Some(*node), None], action, proof, Vec::new()))
+                Some(self.one_step(StepKind::AwsAction, [Some(*node), None], action, proof, Vec::new()))
             }
-            _ => return Told::default(),
+            _ => return Explanation::default(),
         };
-        told.unwrap_or_else(|| self.untold(&[]))
+        explanation.unwrap_or_else(|| self.unexplained(&[]))
     }
 
-    pub(super) fn step(&self, id: EdgeId, edges: &[&Edge], end: Option<&End>) -> Option<Told> {
+    pub(super) fn step(&self, id: EdgeId, edges: &[&Edge], end: Option<&End>) -> Option<Explanation> {
         let (first, last) = (*edges.first()?, *edges.last()?);
         let doubts = edges.iter().filter_map(|edge| match &edge.how {
             How::Free(doubt) => doubt.as_deref(),
@@ -224,9 +224,13 @@ impl Graph<'_> {
         let (doubts, ends) =
             (doubts.map(str::to_owned).collect::<Vec<_>>(), [Some(first.from), end.is_none().then_some(last.to)]);
         match (&first.how, self.node(first.to)?.0) {
-            (How::Link(link), _) => {
-                Some(self.told(link.kind, ends, link.action.clone(), link.proof.clone().doubting(doubts), Vec::new()))
-            }
+            (How::AwsStep(link), _) => Some(self.one_step(
+                link.kind,
+                ends,
+                link.action.clone(),
+                link.proof.clone().doubting(doubts),
+                Vec::new(),
+            )),
             (How::Takeover(position), _) => {
                 let (Node::Principal(from, session), Node::Principal(to, _)) =
                     (self.node(first.from)?.0, self.node(last.to)?.0)
@@ -234,11 +238,11 @@ impl Graph<'_> {
                     return None;
                 };
                 let link = self.takeover_step((*from, session), *position, *to)?;
-                Some(self.told(link.kind, ends, link.action, link.proof, Vec::new()))
+                Some(self.one_step(link.kind, ends, link.action, link.proof, Vec::new()))
             }
             (How::Login(login, is_chosen), _) => {
                 let (action, proof) = self.login_step(*login, *is_chosen)?;
-                Some(self.told(StepKind::Login, ends, action, proof.doubting(doubts), Vec::new()))
+                Some(self.one_step(StepKind::Login, ends, action, proof.doubting(doubts), Vec::new()))
             }
             (How::Impersonate | How::Constrained, _) => {
                 self.impersonation_step(first, self.actor(last.to)?, ends, doubts)
@@ -263,13 +267,13 @@ impl Graph<'_> {
         other: &Actor,
         ends: [Option<NodeId>; 2],
         doubts: Vec<String>,
-    ) -> Option<Told> {
-        let (Node::Disguise(disguise) | Node::Masked(disguise, _), _) = self.node(edge.to)? else { return None };
+    ) -> Option<Explanation> {
+        let (Node::IdentityChoice(choice) | Node::Masked(choice, _), _) = self.node(edge.to)? else { return None };
         let (actor, is_plain) = (self.actor(edge.from)?, matches!(edge.how, How::Impersonate));
-        let requests = self.impersonations(actor, disguise, other, is_plain);
+        let requests = self.impersonations(actor, choice, other, is_plain);
         let version = self.doubt_of_constrained(edge.certainty).filter(|_| !is_plain);
         let proof = self.prove(actor, &requests).doubting(doubts).doubting(version);
-        Some(self.told(StepKind::Impersonate, ends, listed(&requests), proof, requests))
+        Some(self.one_step(StepKind::Impersonate, ends, listed(&requests), proof, requests))
     }
 
     pub(super) fn way_step(
@@ -279,7 +283,7 @@ impl Graph<'_> {
         (lead, wanted): (Lead, Set),
         ends: [Option<NodeId>; 2],
         doubts: Vec<String>,
-    ) -> Option<Told> {
+    ) -> Option<Explanation> {
         let (sets, is_pooled) = (self.sets, matches!(edge.how, How::Pooled(_)));
         let mut search = Search::new(self, edge.from, edge.certainty);
         search.before = id;
@@ -287,37 +291,37 @@ impl Graph<'_> {
         let helpers: Vec<(NodeId, &Actor)> =
             nodes.into_iter().filter_map(|node| Some((node, self.actor(node)?))).collect();
         let all: Vec<_> = helpers.iter().map(|(_, actor)| self.usable_rights(actor)).collect();
-        let confinement = helpers.first().map(|(_, actor)| self.confinement(actor)).unwrap_or_default();
+        let admission_limits = helpers.first().map(|(_, actor)| self.admission_limits(actor)).unwrap_or_default();
         let (way, place, certainty) = Certainty::ALL.into_iter().find_map(|certainty| {
             let rights = sets.and(sets.any(all.iter().map(|it| *it.at(certainty))), self.ways.relevant);
             let is_usable = |way: &&Way| way.lead == lead && (way.doubt.is_none() || certainty > Certainty::Sure);
             let mut ways = self.ways.all.iter().filter(is_usable).filter(|way| !is_pooled || way.needs.len() > 1);
             ways.find_map(|way| {
-                Some((way, sets.witness(sets.and(confinement.places(sets, way, rights), wanted))?, certainty))
+                Some((way, sets.witness(sets.and(admission_limits.places(sets, way, rights), wanted))?, certainty))
             })
         })?;
-        let (mut proof, mut made, mut before) = (Proof::default(), Vec::new(), Told::default());
+        let (mut proof, mut made, mut before) = (Proof::default(), Vec::new(), Explanation::default());
         for need in &way.needs {
             let mut candidates = helpers.iter().zip(&all);
             let ((node, actor), requests) = candidates
                 .find_map(|(helper, rights)| Some((helper, self.meeting(need, *rights.at(certainty), &place)?)))?;
             proof = proof.and(self.prove(actor, &requests));
             before.requests.clone_from(&requests);
-            self.tell(&search.path(*node), None, &mut before);
+            self.explain(&search.path(*node), None, &mut before);
             made.extend(requests);
         }
         let shared = (is_pooled && way.takes_one_identity)
             .then(|| "one identity must have the rights that the server checks together".to_owned());
         let kind = if way.kind == StepKind::Request && ends[1].is_some() { StepKind::TokenSecret } else { way.kind };
-        let mut told = self.told(
+        let mut explanation = self.one_step(
             kind,
             ends,
             listed(&made),
             proof.doubting(way.doubt.clone()).doubting(doubts).doubting(shared),
             made,
         );
-        told.steps.extend(before.steps);
-        Some(told)
+        explanation.steps.extend(before.steps);
+        Some(explanation)
     }
 
     /// The requests by which these rights meet a need at a place.
@@ -344,10 +348,10 @@ impl Graph<'_> {
     }
 
     /// What the server asks before it lets `actor` pass for `other`.
-    fn impersonations(&self, actor: &Actor, disguise: &Disguise, other: &Actor, is_plain: bool) -> Vec<Action> {
+    fn impersonations(&self, actor: &Actor, choice: &IdentityChoice, other: &Actor, is_plain: bool) -> Vec<Action> {
         let (identity, group) = (&other.caller.identity, if is_plain { "" } else { AUTHENTICATION_GROUP });
         let stand_in = || {
-            let names = self.stand_ins(disguise);
+            let names = self.stand_ins(choice);
             self.neutral_user(&names).or(names.first()).cloned()
         };
         let user = if identity.user.contains(UNNAMED) && !identity.is_node() {
@@ -383,8 +387,7 @@ impl Graph<'_> {
             *name == groups::AUTHENTICATED
                 || (other.party.kind() == "ServiceAccount" && name.starts_with(groups::SERVICE_ACCOUNTS))
         };
-        let is_chosen =
-            |name: &&String| !is_own(name) && self.sets.fix(disguise.choices.groups, NAME, name) == Set::ALL;
+        let is_chosen = |name: &&String| !is_own(name) && self.sets.fix(choice.choices.groups, NAME, name) == Set::ALL;
         let of_groups = identity.groups.iter().filter(is_chosen).map(|name| {
             or_wildcard(ask("user-info", group, "groups", "", name), ask("user-info", group, "groups", "", "*"))
         });
@@ -398,9 +401,9 @@ impl Graph<'_> {
     }
 
     /// The change, after the ways to the one who makes it and to the one who is changed.
-    fn tell_change(&self, id: EdgeId, edge: &Edge, giver: NodeId, link: &Link, told: &mut Told) {
-        told.steps.extend(
-            self.told(link.kind, [Some(giver), Some(edge.to)], link.action.clone(), link.proof.clone(), Vec::new())
+    fn explain_change(&self, id: EdgeId, edge: &Edge, giver: NodeId, link: &AwsStep, explanation: &mut Explanation) {
+        explanation.steps.extend(
+            self.one_step(link.kind, [Some(giver), Some(edge.to)], link.action.clone(), link.proof.clone(), Vec::new())
                 .steps,
         );
         let is_receiver = |node: &NodeId| {
@@ -410,34 +413,41 @@ impl Graph<'_> {
             let mut search = Search::new(self, edge.from, edge.certainty);
             search.before = id;
             if let Some(node) = search.by_ref().find(is_wanted) {
-                self.tell(&search.path(node), None, told);
+                self.explain(&search.path(node), None, explanation);
             }
         }
     }
 
     /// A gift to oneself is told as one step with the step that uses it.
-    fn tell_gift(&self, id: EdgeId, edge: &Edge, [giver_id, receiver_id]: [NodeId; 2], told: &mut Told) {
+    fn explain_rbac_write(
+        &self,
+        id: EdgeId,
+        edge: &Edge,
+        [giver_id, receiver_id]: [NodeId; 2],
+        explanation: &mut Explanation,
+    ) {
         let (sets, Some((giver, receiver))) = (self.sets, self.actor(giver_id).zip(self.actor(receiver_id))) else {
             return;
         };
         // A gift is made in the namespace in which it is used, or in none.
-        let places = sets.among(NAMESPACE, told.requests.iter().map(Action::namespace).chain([""]));
+        let places = sets.among(NAMESPACE, explanation.requests.iter().map(Action::namespace).chain([""]));
         let (rights, had) =
             (sets.and(*self.usable_rights(giver).at(edge.certainty), places), self.grants(receiver).rbac);
-        let gifts = self
-            .giver(giver, rights, edge.certainty)
-            .map(|mut it| it.gifts_to(&receiver.caller.identity))
+        let writes = self
+            .rbac_writer(giver, rights, edge.certainty)
+            .map(|mut it| it.writes_for(&receiver.caller.identity))
             .unwrap_or_default();
         let (mut texts, mut requests, mut kind, mut left) = (Vec::new(), Vec::new(), None, Vec::new());
-        for action in std::mem::take(&mut told.requests) {
+        for action in std::mem::take(&mut explanation.requests) {
             let point = self.space.of_action(&action);
-            let Some(gift) = gifts.iter().find(|gift| !sets.includes(had, point) && sets.meet(gift.what, point)) else {
+            let Some(write) = writes.iter().find(|write| !sets.includes(had, point) && sets.meet(write.what, point))
+            else {
                 left.push(action);
                 continue;
             };
             let whom = if giver_id == receiver_id { "itself".into() } else { receiver.party.to_string() };
-            texts.push(gift.text.replace(RECEIVER, &whom).replace("to which itself is", "to which it is"));
-            kind = kind.or(Some(gift.kind));
+            texts.push(write.text.replace(RECEIVER, &whom).replace("to which itself is", "to which it is"));
+            kind = kind.or(Some(write.kind));
             let near = sets.among(NAMESPACE, [action.namespace(), ""]);
             let example = |need: &Set| {
                 let own = sets.and(rights, *need);
@@ -445,14 +455,14 @@ impl Graph<'_> {
                     .into_iter()
                     .find_map(|it| self.space.example(sets.and(it, near)))
             };
-            requests.extend(gift.needs.iter().filter_map(example));
+            requests.extend(write.needs.iter().filter_map(example));
         }
         texts.dedup();
         let (proof, text) = (self.prove(giver, &requests), texts.join(", and "));
         if giver_id == receiver_id {
-            if let Some((kind, next)) = kind.and_then(|kind| Some((kind, told.steps.pop()?))) {
+            if let Some((kind, next)) = kind.and_then(|kind| Some((kind, explanation.steps.pop()?))) {
                 let Proof { via, doubts } = proof.and(Proof { via: next.via.clone(), doubts: next.doubts.clone() });
-                told.steps.push(Rc::new(Step {
+                explanation.steps.push(Rc::new(Step {
                     kind,
                     action: format!("{text}, and then {}", next.action),
                     via,
@@ -460,18 +470,18 @@ impl Graph<'_> {
                     ..Step::clone(&next)
                 }));
             }
-            told.requests = [requests, left].concat();
+            explanation.requests = [requests, left].concat();
             return;
         }
-        told.steps.extend(kind.into_iter().flat_map(|kind| {
-            self.told(kind, [Some(giver_id), Some(receiver_id)], text.clone(), proof.clone(), Vec::new()).steps
+        explanation.steps.extend(kind.into_iter().flat_map(|kind| {
+            self.one_step(kind, [Some(giver_id), Some(receiver_id)], text.clone(), proof.clone(), Vec::new()).steps
         }));
         for (node, requests) in [(giver_id, requests), (receiver_id, left)] {
             let mut search = Search::new(self, edge.from, edge.certainty);
             search.before = id;
             search.by_ref().find(|it| *it == node);
-            told.requests = requests;
-            self.tell(&search.path(node), None, told);
+            explanation.requests = requests;
+            self.explain(&search.path(node), None, explanation);
         }
     }
 }

@@ -11,7 +11,7 @@ use keelgate_sets::{Certainty, Graded, Set};
 use rustc_hash::FxHashSet;
 
 use super::closure::Closure;
-use super::node::{Edge, Holdings, How, Node, NodeId, Onward};
+use super::node::{Edge, Holdings, How, NewEdge, Node, NodeId};
 use super::{Graph, Source};
 use crate::space::NAMESPACE;
 
@@ -29,7 +29,7 @@ pub(super) struct Growth {
     postponed: Vec<NodeId>,
     /// Actors that can write RBAC. Their writes in kube-system and cluster-wide are tried first, since those are
     /// usually enough to show that they can become cluster-admin.
-    givers: Vec<NodeId>,
+    rbac_writers: Vec<NodeId>,
     /// The actors that may do anything.
     administrators: Vec<NodeId>,
     /// Some of the nodes that a source surely gets to.
@@ -73,16 +73,16 @@ impl Graph<'_> {
         id
     }
 
-    pub(super) fn add_edge(&mut self, from: NodeId, Onward { to, certainty, how }: Onward) {
-        let (to, id, is_gift) = (self.intern(to), self.edges.len(), matches!(how, How::OwnGift));
+    pub(super) fn add_edge(&mut self, from: NodeId, NewEdge { to, certainty, how }: NewEdge) {
+        let (to, id, is_own_write) = (self.intern(to), self.edges.len(), matches!(how, How::OwnRbacWrite));
         self.edges.push(Edge { from, to, certainty, how });
         self.nodes.get_index_mut(from).into_iter().for_each(|(_, contents)| contents.edges.push(id));
         if self.sources.len() == 1 && certainty == Certainty::Sure && self.growth.surely_reached.contains(&from) {
             self.growth.surely_reached.insert(to);
             // Granting oneself a role is the usual last step to cluster-admin, so expanding its result early may end
             // the search.
-            if is_gift && to > self.growth.next && self.is_large() && self.growth.early.insert(to) {
-                self.take_up(to);
+            if is_own_write && to > self.growth.next && self.is_large() && self.growth.early.insert(to) {
+                self.expand_node(to);
             }
         }
     }
@@ -96,33 +96,36 @@ impl Graph<'_> {
             while self.growth.next < self.nodes.len() && !self.sets.is_exhausted() {
                 let id = self.growth.next;
                 if !self.growth.early.remove(&id) {
-                    self.take_up(id);
+                    self.expand_node(id);
                 }
                 self.growth.next += 1;
             }
-            let (postponed, within) = match std::mem::take(&mut self.growth.givers) {
+            let (postponed, within) = match std::mem::take(&mut self.growth.rbac_writers) {
                 none if none.is_empty() => (std::mem::take(&mut self.growth.postponed), Set::ALL),
-                givers => {
-                    self.growth.postponed.extend(&givers);
-                    (givers, self.sets.among(NAMESPACE, ["", "kube-system"]))
+                rbac_writers => {
+                    self.growth.postponed.extend(&rbac_writers);
+                    (rbac_writers, self.sets.among(NAMESPACE, ["", "kube-system"]))
                 }
             };
             if postponed.is_empty() || self.growth.is_settled || self.sets.is_exhausted() {
                 return;
             }
-            let supreme = self.getting_to_administrators();
-            postponed.into_iter().filter(|id| !supreme.contains(id)).for_each(|id| self.add_costly_steps(id, within));
+            let near_admins = self.getting_to_administrators();
+            postponed
+                .into_iter()
+                .filter(|id| !near_admins.contains(id))
+                .for_each(|id| self.add_costly_steps(id, within));
         }
     }
 
-    fn take_up(&mut self, id: NodeId) {
+    fn expand_node(&mut self, id: NodeId) {
         let Some((node, _)) = self.node(id) else { return };
         let actor = if let Node::Actor(actor) = node { Some(Rc::clone(actor)) } else { None };
         if actor.is_some() && self.growth.is_settled {
             return;
         }
-        let (is_disguise, (holds, onward)) = (matches!(node, Node::Disguise(_)), self.expand(node));
-        self.growth.postponed.extend(is_disguise.then_some(id));
+        let (is_choice, (holds, onward)) = (matches!(node, Node::IdentityChoice(_)), self.expand(node));
+        self.growth.postponed.extend(is_choice.then_some(id));
         self.sets.spend(8 + 2 * onward.len());
         self.nodes.get_index_mut(id).into_iter().for_each(|(_, contents)| contents.holds = holds);
         onward.into_iter().for_each(|edge| self.add_edge(id, edge));
@@ -134,18 +137,18 @@ impl Graph<'_> {
         } else if !self.is_large() || actor.party.is_of_kubernetes() {
             self.add_costly_steps(id, Set::ALL);
         } else if self.sets.and(holds.at(Certainty::Doubtful).requests, self.ways.rbac_writes) != Set::EMPTY {
-            self.growth.givers.push(id);
+            self.growth.rbac_writers.push(id);
         }
     }
 
     fn add_costly_steps(&mut self, id: NodeId, within: Set) {
-        let (offers, onward) = match self.node(id) {
-            Some((Node::Actor(actor), _)) => self.expand_giver(actor, within),
-            Some((Node::Disguise(disguise), _)) => (Graded::default(), self.expand_combined(disguise)),
+        let (grantable, onward) = match self.node(id) {
+            Some((Node::Actor(actor), _)) => self.expand_rbac_writer(actor, within),
+            Some((Node::IdentityChoice(choice), _)) => (Graded::default(), self.expand_combined(choice)),
             _ => return,
         };
         if let Some((_, contents)) = self.nodes.get_index_mut(id) {
-            contents.holds = Graded::from_fn(|it| Holdings { offers: *offers.at(it), ..*contents.holds.at(it) });
+            contents.holds = Graded::from_fn(|it| Holdings { grantable: *grantable.at(it), ..*contents.holds.at(it) });
         }
         onward.into_iter().for_each(|edge| self.add_edge(id, edge));
     }
@@ -162,7 +165,7 @@ impl Graph<'_> {
     }
 
     /// What a node holds, and where it leads.
-    fn expand(&self, node: &Node) -> (Graded<Holdings>, Vec<Onward>) {
+    fn expand(&self, node: &Node) -> (Graded<Holdings>, Vec<NewEdge>) {
         let only_leads = |onward| (Graded::default(), onward);
         match node {
             Node::Actor(actor) => self.expand_actor(actor),
@@ -171,13 +174,13 @@ impl Graph<'_> {
                 only_leads(self.expand_takeover(*position, *targets, account))
             }
             Node::Pod(id) => {
-                only_leads([Node::account(id), Node::Token(id.clone(), true)].map(|to| Onward::free(to, None)).into())
+                only_leads([Node::account(id), Node::Token(id.clone(), true)].map(|to| NewEdge::free(to, None)).into())
             }
             Node::Token(id, is_bound) => only_leads(self.roles_for_token(id, *is_bound)),
             Node::Workload(position) => self.expand_workload(*position),
             Node::Hub(lead, places) => self.expand_hub(*lead, *places),
-            Node::Disguise(disguise) => only_leads(self.expand_disguise(disguise)),
-            Node::Masked(disguise, mask) => only_leads(self.expand_masked(disguise, *mask)),
+            Node::IdentityChoice(choice) => only_leads(self.expand_choice(choice)),
+            Node::Masked(choice, mask) => only_leads(self.expand_masked(choice, *mask)),
         }
     }
 }

@@ -15,15 +15,15 @@ mod catalog;
 mod closure;
 mod constrained;
 mod coverage;
-mod disguise;
 mod explain;
 pub mod export;
-mod gifts;
 mod growth;
+mod identity_choice;
 mod node;
 mod onward;
 mod party;
 mod pooling;
+mod rbac_writes;
 mod route;
 mod search;
 mod table;
@@ -45,7 +45,7 @@ use keelgate_access::rbac::Subject;
 use keelgate_access::{Grouped, groups};
 use keelgate_sets::{Graded, Set, Sets};
 use node::{Contents, Edge, EdgeId, Node, NodeId};
-pub(crate) use node::{Holdings, Sort};
+pub(crate) use node::{Holdings, TargetKind};
 pub use onward::Reached;
 pub use party::{Party, Source, SourceError};
 pub use route::{Route, Step};
@@ -87,10 +87,10 @@ pub struct Graph<'e> {
     closures: Graded<Closure>,
     incoming: OnceCell<Grouped<EdgeId>>,
     /// Many routes share their last steps.
-    told: RefCell<HashMap<explain::Stretch, explain::Told>>,
+    explanation: RefCell<HashMap<explain::Stretch, explain::Explanation>>,
     hubs: RefCell<actors::Hubs>,
-    confinements: RefCell<HashMap<Set, admission::Confinement>>,
-    worths: RefCell<pooling::Worths>,
+    admission_cache: RefCell<HashMap<Set, admission::AdmissionLimits>>,
+    rights_after_grants: RefCell<pooling::RightsAfterGrants>,
     pooled: aws::Pooled,
 }
 
@@ -101,7 +101,8 @@ impl<'e> Graph<'e> {
         let accounts = Accounts::new(side, &aws);
         let catalog = Catalog::new(side, &accounts, &aws);
         let ways = Ways::new(side, &catalog, scope.closed);
-        let (nodes, edges, growth, sources, closures, incoming, told, hubs, worths, pooled) = Default::default();
+        let (nodes, edges, growth, sources, closures, incoming, explanation, hubs, rights_after_grants, pooled) =
+            Default::default();
         let (sets, closed) = (&space.sets, scope.closed.into());
         Self {
             side,
@@ -119,10 +120,10 @@ impl<'e> Graph<'e> {
             sources,
             closures,
             incoming,
-            told,
+            explanation,
             hubs,
-            confinements: RefCell::default(),
-            worths,
+            admission_cache: RefCell::default(),
+            rights_after_grants,
             pooled,
         }
     }

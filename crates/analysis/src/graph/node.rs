@@ -6,9 +6,9 @@ use keelgate_access::rbac::{ObjectName, Subject};
 use keelgate_sets::{Certainty, Graded, Set, Sets};
 
 use super::Party;
-use super::aws::{Link, LoginId, PrincipalId, Session};
+use super::aws::{AwsStep, LoginId, PrincipalId, Session};
 use super::catalog::Entry;
-use super::disguise::Disguise;
+use super::identity_choice::IdentityChoice;
 use super::ways::Lead;
 use crate::space::Caller;
 
@@ -31,9 +31,9 @@ pub(super) enum Node {
     /// Being able to do something in these places, which are namespaces and names.
     Hub(Lead, Set),
     /// Being free to choose who to be.
-    Disguise(Disguise),
+    IdentityChoice(IdentityChoice),
     /// The same, but only for these requests.
-    Masked(Disguise, Set),
+    Masked(IdentityChoice, Set),
 }
 
 #[derive(Clone, PartialEq, Eq, Hash)]
@@ -79,14 +79,14 @@ pub(super) struct Contents {
 
 /// What a route can end in.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
-pub(crate) enum Sort {
+pub(crate) enum TargetKind {
     Secrets,
     Aws,
     Roles,
     Requests,
 }
 
-impl Sort {
+impl TargetKind {
     pub(crate) const ALL: [Self; 4] = [Self::Secrets, Self::Aws, Self::Roles, Self::Requests];
 }
 
@@ -101,29 +101,29 @@ pub(crate) struct Holdings {
     /// Requests to Kubernetes.
     pub(crate) requests: Set,
     /// At least all requests that it could have RBAC allow to someone else.
-    pub(crate) offers: Set,
+    pub(crate) grantable: Set,
     /// The hubs that it is, each under its lead's name as the form.
     pub(crate) hubs: Set,
 }
 
 impl Holdings {
-    pub(crate) fn get(&self, sort: Sort) -> Set {
+    pub(crate) fn get(&self, sort: TargetKind) -> Set {
         match sort {
-            Sort::Secrets => self.secrets,
-            Sort::Aws => self.aws,
-            Sort::Roles => self.roles,
-            Sort::Requests => self.requests,
+            TargetKind::Secrets => self.secrets,
+            TargetKind::Aws => self.aws,
+            TargetKind::Roles => self.roles,
+            TargetKind::Requests => self.requests,
         }
     }
 
     /// With a set for each thing that a route can end in.
-    pub(crate) fn from_fn(set: impl FnMut(Sort) -> Set) -> Self {
-        let [secrets, aws, roles, requests] = Sort::ALL.map(set);
+    pub(crate) fn from_fn(set: impl FnMut(TargetKind) -> Set) -> Self {
+        let [secrets, aws, roles, requests] = TargetKind::ALL.map(set);
         Self { secrets, aws, roles, requests, ..Self::default() }
     }
 
     /// With just one of those.
-    pub(crate) fn of(sort: Sort, set: Set) -> Self {
+    pub(crate) fn of(sort: TargetKind, set: Set) -> Self {
         Self::from_fn(|it| if it == sort { set } else { Set::EMPTY })
     }
 
@@ -140,7 +140,7 @@ impl Holdings {
         if own.requests == most.requests {
             own
         } else {
-            Self { offers: any(&|it| it.offers), hubs: any(&|it| it.hubs), ..own }
+            Self { grantable: any(&|it| it.grantable), hubs: any(&|it| it.hubs), ..own }
         }
     }
 }
@@ -161,15 +161,15 @@ pub(super) enum How {
     Constrained,
     /// The flag says that it takes a session's name of the caller's choice.
     Login(LoginId, bool),
-    Link(Rc<Link>),
+    AwsStep(Rc<AwsStep>),
     /// By the row at this position of IAM's table.
     Takeover(usize),
     /// The principal at this node changes the one at its end. The one at its start is, or can become, both.
-    Change(NodeId, Rc<Link>),
+    Change(NodeId, Rc<AwsStep>),
     /// The first of two actors writes RBAC for the second. The one at its start is, or can become, both.
-    Gift(NodeId, NodeId),
+    RbacWrite(NodeId, NodeId),
     /// An actor writes RBAC for itself.
-    OwnGift,
+    OwnRbacWrite,
 }
 
 pub(super) struct Edge {
@@ -180,7 +180,7 @@ pub(super) struct Edge {
 }
 
 /// An edge out of a node that is being expanded.
-pub(super) struct Onward {
+pub(super) struct NewEdge {
     pub(super) to: Node,
     pub(super) certainty: Certainty,
     pub(super) how: How,
@@ -190,7 +190,7 @@ pub(super) fn certainty_with<T>(doubt: Option<T>) -> Certainty {
     if doubt.is_some() { Certainty::Doubtful } else { Certainty::Sure }
 }
 
-impl Onward {
+impl NewEdge {
     pub(super) fn free(to: Node, doubt: Option<Rc<str>>) -> Self {
         Self { to, certainty: certainty_with(doubt.as_ref()), how: How::Free(doubt) }
     }
@@ -206,19 +206,19 @@ impl Edge {
     pub(super) fn cost(&self) -> usize {
         match &self.how {
             How::Free(_) => 0,
-            How::Entry(entry) => usize::from(entry.is_far_fetched),
+            How::Entry(entry) => usize::from(entry.is_poor_example),
             // So much lies behind the nodes that any other path says more.
             How::Way(Lead::Host) | How::Pooled(Lead::Host) => 1_000_000,
             // Nobody changes IAM or EKS who can do without.
-            How::Link(link) if link.kind.changes_aws() => 2500,
+            How::AwsStep(link) if link.kind.changes_aws() => 2500,
             How::Takeover(position) => 2500 + position,
             How::Change(..) => 4000,
-            How::Way(Lead::Secret) | How::Login(..) | How::Link(_) => 1000,
+            How::Way(Lead::Secret) | How::Login(..) | How::AwsStep(_) => 1000,
             How::Way(Lead::Pods | Lead::Enter) => 1002,
             How::Impersonate => 1004,
             How::Way(_) | How::Constrained => 1006,
-            How::OwnGift => 100,
-            How::Pooled(_) | How::Gift(..) => 3000,
+            How::OwnRbacWrite => 100,
+            How::Pooled(_) | How::RbacWrite(..) => 3000,
         }
     }
 }

@@ -5,7 +5,7 @@ use keelgate_iam::policy::space::{ACTION, PREFIX, TARGET};
 use keelgate_sets::{Certainty, Pattern, Set};
 
 use super::explain::End;
-use super::node::{Holdings, How, Sort};
+use super::node::{Holdings, How, TargetKind};
 use super::search::Search;
 use super::target::{READ, WRITE};
 use super::ways::Lead;
@@ -44,7 +44,7 @@ impl Graph<'_> {
         let (mut left, mut said, mut search) = (wanted, Vec::<Holdings>::new(), Search::new(self, *start, certainty));
         search.is_promising = Box::new(move |node| {
             let ahead = self.closures.at(certainty).holdings(node);
-            Sort::ALL.into_iter().any(|sort| sets.and(ahead.get(sort), wanted.get(sort)) != Set::EMPTY)
+            TargetKind::ALL.into_iter().any(|sort| sets.and(ahead.get(sort), wanted.get(sort)) != Set::EMPTY)
         });
         while let Some(node) = (left != Holdings::default()).then(|| search.next()).flatten() {
             let holds = self.node(node).map(|(_, contents)| *contents.holds.at(certainty)).unwrap_or_default();
@@ -67,7 +67,7 @@ impl Graph<'_> {
                 .iter()
                 .filter_map(|it| self.edges.get(*it))
                 .any(|it| matches!(it.how, How::Way(Lead::Host) | How::Pooled(Lead::Host)));
-            for sort in Sort::ALL.into_iter().filter(|sort| found.get(*sort) != Set::EMPTY) {
+            for sort in TargetKind::ALL.into_iter().filter(|sort| found.get(*sort) != Set::EMPTY) {
                 for (target, has_exceptions, wanted) in self.rows(sort, found.get(sort), wanted.get(sort)) {
                     let route = self.route(source, &path, &End { node, sort, wanted });
                     if !route.path.is_empty() && !visit(Reached { target, has_exceptions, route }, is_by_host) {
@@ -122,7 +122,7 @@ impl Graph<'_> {
     }
 
     /// `all` is the whole of which this is a part.
-    pub(super) fn rows(&self, sort: Sort, part: Set, all: Set) -> Vec<Row> {
+    pub(super) fn rows(&self, sort: TargetKind, part: Set, all: Set) -> Vec<Row> {
         let (sets, mut rows) = (self.sets, Vec::new());
         let pairs = |set, first, second| {
             let cover = sets.cover(set);
@@ -133,10 +133,10 @@ impl Graph<'_> {
             cover.iter().flat_map(of_row).collect::<Vec<_>>()
         };
         match sort {
-            Sort::Requests if sets.meet(part, self.space.everything()) => {
+            TargetKind::Requests if sets.meet(part, self.space.everything()) => {
                 rows.push((Target::ClusterAdmin.to_string(), false, self.space.everything()))
             }
-            Sort::Requests => {
+            TargetKind::Requests => {
                 let plain = |(row, set): (crate::space::Requests, Set)| {
                     (
                         crate::space::Requests { has_exceptions: false, ..row.clone() }.to_string(),
@@ -146,10 +146,10 @@ impl Graph<'_> {
                 };
                 rows.extend(self.space.rows(part, Set::EMPTY).into_iter().map(plain));
             }
-            Sort::Roles => {
+            TargetKind::Roles => {
                 rows.extend(sets.literals(part, NAME).into_iter().flatten().map(|arn| (arn.to_string(), false, part)))
             }
-            Sort::Secrets => {
+            TargetKind::Secrets => {
                 for (namespace, names) in pairs(part, NAMESPACE, NAME) {
                     rows.extend(names.iter().map(|name| {
                         let whole = sets.all([
@@ -161,7 +161,7 @@ impl Graph<'_> {
                     }));
                 }
             }
-            Sort::Aws => {
+            TargetKind::Aws => {
                 let mut by_target: indexmap::IndexMap<Pattern, Vec<Pattern>> = indexmap::IndexMap::new();
                 for (action, targets) in pairs(sets.exists(part, PREFIX..=PREFIX), ACTION, TARGET) {
                     targets.iter().for_each(|target| by_target.entry(target.clone()).or_default().push(action.clone()));

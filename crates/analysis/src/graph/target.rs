@@ -8,7 +8,7 @@ use keelgate_iam::policy::{Effect, Objects, Resource, has_wildcard};
 use keelgate_sets::{Pattern, Set};
 
 use super::onward::objects_like;
-use super::{Graph, Party, Sort};
+use super::{Graph, Party, TargetKind};
 use crate::Estate;
 use crate::space::{NAME, NAMESPACE};
 
@@ -200,28 +200,29 @@ fn partition(estate: &Estate) -> &str {
 
 impl Graph<'_> {
     /// Whoever holds any of this set reaches the target.
-    pub(crate) fn wanted(&self, target: &Target) -> (Sort, Set) {
+    pub(crate) fn wanted(&self, target: &Target) -> (TargetKind, Set) {
         let (space, sets) = (self.space, self.sets);
         match target {
-            Target::ClusterAdmin => (Sort::Requests, space.everything()),
+            Target::ClusterAdmin => (TargetKind::Requests, space.everything()),
             Target::Secret { namespace, name, verb } => {
                 let [namespaces, names] =
                     [(NAMESPACE, namespace), (NAME, name)].map(|(axis, it)| sets.matching(axis, &Pattern::glob(it)));
                 let Some(verb) = verb.as_deref() else {
-                    return (Sort::Secrets, sets.all([namespaces, names, self.ways.objects]));
+                    return (TargetKind::Secrets, sets.all([namespaces, names, self.ways.objects]));
                 };
                 // A request that names no object takes in this one.
                 let is_unnamed = verb == "create" || COLLECTION_VERBS.contains(&verb);
                 let names = if is_unnamed { sets.or(names, sets.is(NAME, "")) } else { names };
-                (Sort::Requests, sets.all([namespaces, names, space.requests(&[verb], "", "secrets")]))
+                (TargetKind::Requests, sets.all([namespaces, names, space.requests(&[verb], "", "secrets")]))
             }
             Target::Aws(action, objects) => {
                 self.aws.note_spelling(action);
-                (Sort::Aws, objects.requests(sets, action))
+                (TargetKind::Aws, objects.requests(sets, action))
             }
-            Target::Role(arn) => {
-                (Sort::Roles, sets.matching(NAME, &Pattern::wildcard(self.known_as(&Party::Iam(arn.clone())).name())))
-            }
+            Target::Role(arn) => (
+                TargetKind::Roles,
+                sets.matching(NAME, &Pattern::wildcard(self.known_as(&Party::Iam(arn.clone())).name())),
+            ),
             Target::Request(action) => {
                 let point = space.of_action(action);
                 let any_name = sets.exists(point, NAME..=NAME);
@@ -229,7 +230,7 @@ impl Graph<'_> {
                 let takes_any = matches!(&**action, Action::Resource(it) if it.name.is_empty() && (it.verb != "create" || !it.subresource.is_empty()));
                 let own = if takes_any { any_name } else { point };
                 (
-                    Sort::Requests,
+                    TargetKind::Requests,
                     if sets.meet(own, space.domain) { own } else { sets.exists(own, NAMESPACE..=NAMESPACE) },
                 )
             }

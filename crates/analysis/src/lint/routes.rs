@@ -11,7 +11,7 @@ use keelgate_sets::{Answer, Axis, Certainty, Set};
 use super::catalog::{DENY_BYPASSED, REACHES_CLUSTER_ADMIN, TENANT_ISOLATION};
 use super::{Finding, Owner, in_words, policy};
 use crate::estate::defaults::is_of_eks;
-use crate::graph::{Graph, Holdings, Party, Route, Scope, Sort, Source, Step, StepKind, Target, spelled};
+use crate::graph::{Graph, Holdings, Party, Route, Scope, Source, Step, StepKind, Target, TargetKind, spelled};
 use crate::query::isolation;
 use crate::space::{Caller, Evidence, FORM, NAME, NAMESPACE, Origin, Side, VERB};
 
@@ -77,9 +77,9 @@ fn bypassed_denies(graph: &Graph<'_>, findings: &mut Vec<Finding>) {
             let action = space.example(sets.and(secrets, reading)).or_else(|| graph.plain_example(own))?;
             let point = space.of_action(&action);
             let wanted = if secrets == Set::EMPTY {
-                Holdings::of(Sort::Requests, point)
+                Holdings::of(TargetKind::Requests, point)
             } else {
-                Holdings::of(Sort::Secrets, sets.exists(point, FORM..=VERB))
+                Holdings::of(TargetKind::Secrets, sets.exists(point, FORM..=VERB))
             };
             Some((action, graph.first_route(source, Certainty::Sure, wanted).filter(|it| it.answer == Answer::Yes)?))
         };

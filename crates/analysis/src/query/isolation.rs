@@ -112,7 +112,7 @@ fn intrusion<'e>(
     };
     Certainty::ALL.into_iter().flat_map(pairs).find_map(|(certainty, target, source)| {
         let aws = graph.sets.and(graph.effective(source).at(certainty).aws, graph.wanted(target).1);
-        let route = graph.first_route(source, certainty, Holdings::of(crate::graph::Sort::Aws, aws))?;
+        let route = graph.first_route(source, certainty, Holdings::of(crate::graph::TargetKind::Aws, aws))?;
         Some(Intrusion { by, target: target.clone(), route })
     })
 }

@@ -67,8 +67,8 @@ impl Entry {
         // A review is taken as it is given, and Keelgate's own logs do not show how the cluster let a caller in.
         let is_from_cluster =
             self.audit_id.is_some() && !self.via_gateway && self.recorded != Some(Recorded::PassedGuards);
-        let today = if is_from_cluster { log_in_again(estate, logged) } else { Today::AsLogged };
-        if let Today::Refused(reason) = today {
+        let today = if is_from_cluster { log_in_again(estate, logged) } else { CurrentCaller::AsLogged };
+        if let CurrentCaller::Refused(reason) = today {
             if let doubt @ Some(_) = estate.unread_mappings() {
                 return Replayed::unknown(Trace::default(), doubt);
             }
@@ -76,11 +76,11 @@ impl Entry {
         }
         let allowed_by = self.cloud_authorizer();
         let as_caller = |action: &Action, allowed_by| {
-            let identity = if let Today::LoggedIn(identity, _) = &today { identity } else { logged };
+            let identity = if let CurrentCaller::LoggedIn(identity, _) = &today { identity } else { logged };
             let request = Request { identity: identity.clone(), action: action.clone() };
             let trace = decide(&request);
             let overruled = match &today {
-                Today::LoggedIn(_, login) if is_direct => {
+                CurrentCaller::LoggedIn(_, login) if is_direct => {
                     let by_login = login.conclusion(action, &trace);
                     by_login
                         .clone()
@@ -88,7 +88,7 @@ impl Entry {
                         .or_else(|| estate.doubt_of_unread(&request, &trace))
                         .or(by_login)
                 }
-                Today::Unsettled(reason) if trace.decision() != Decision::Deny => {
+                CurrentCaller::Unsettled(reason) if trace.decision() != Decision::Deny => {
                     Some(Conclusion::settled(Answer::Unknown, reason.clone()))
                 }
                 _ => return self.with_doubts(estate, &request, trace, allowed_by),
@@ -97,7 +97,7 @@ impl Entry {
         };
         let Some(Impersonation { by, checks, is_constrained }) = &self.impersonation else {
             return match today {
-                Today::AsLogged => self.with_doubts(estate, &self.request, decide(&self.request), allowed_by),
+                CurrentCaller::AsLogged => self.with_doubts(estate, &self.request, decide(&self.request), allowed_by),
                 _ => as_caller(&self.request.action, allowed_by),
             };
         };
@@ -159,7 +159,7 @@ impl Entry {
 }
 
 /// Who a logged caller is by the inputs.
-enum Today<'e> {
+enum CurrentCaller<'e> {
     /// It did not come from IAM, or came by a mapping that the inputs do not hold.
     AsLogged,
     /// It may be as logged, someone else or nobody, for this reason.
@@ -169,26 +169,26 @@ enum Today<'e> {
     Refused(String),
 }
 
-fn log_in_again<'e>(estate: &'e Estate, logged: &Identity) -> Today<'e> {
+fn log_in_again<'e>(estate: &'e Estate, logged: &Identity) -> CurrentCaller<'e> {
     if !estate.has_logins() || logged.user.starts_with(EKS_USER_PREFIX) {
-        return Today::AsLogged;
+        return CurrentCaller::AsLogged;
     }
     let extra = |key: &str| logged.extra.get(key)?.first();
     let Ok(arn) = extra("arn").or_else(|| extra("canonicalArn")).unwrap_or(&logged.user).parse::<Arn>() else {
-        return Today::AsLogged;
+        return CurrentCaller::AsLogged;
     };
     let caller = Caller { arn, user_id: extra("principalId").cloned(), access_key_id: extra("accessKeyId").cloned() };
     let is_creator = logged.user == EKS_CREATOR && logged.is_in(groups::MASTERS) && !estate.cloud.ignores_aws_auth;
-    let unsettled = |reason| Today::Unsettled(NoLogin::Unknown(reason).reason(&caller.arn));
+    let unsettled = |reason| CurrentCaller::Unsettled(NoLogin::Unknown(reason).reason(&caller.arn));
     let login = match estate.log_in(&caller) {
         Ok(login) if login.doubt.is_none() => login,
-        Err(_) if is_creator => return Today::AsLogged,
+        Err(_) if is_creator => return CurrentCaller::AsLogged,
         // A broken document may lock the caller out, and so may a mapping that is gone, unless it has an entry.
         Ok(_) | Err(NoLogin::Unknown(_)) => {
             let reason = estate.logins.first_fault().or_else(|| estate.cloud.unread_entries());
-            return reason.map_or(Today::AsLogged, unsettled);
+            return reason.map_or(CurrentCaller::AsLogged, unsettled);
         }
-        Err(refusal) => return Today::Refused(refusal.reason(&caller.arn)),
+        Err(refusal) => return CurrentCaller::Refused(refusal.reason(&caller.arn)),
     };
     // The log has the real name, where the inputs give one with a stand-in for the instance or the session.
     let has_stand_in = login.stand_in.is_some() || matches!(caller.arn.principal, Principal::Role { .. });
@@ -200,6 +200,6 @@ fn log_in_again<'e>(estate: &'e Estate, logged: &Identity) -> Today<'e> {
     match &login.unread {
         // Either the mapping has changed, or the caller comes in by what was not read.
         Some(unread) if !is_as_logged => unsettled(unread.clone()),
-        _ => Today::LoggedIn(identity, Box::new(login)),
+        _ => CurrentCaller::LoggedIn(identity, Box::new(login)),
     }
 }

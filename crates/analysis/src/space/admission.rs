@@ -11,7 +11,7 @@ use keelgate_sets::Set;
 use super::Space;
 use super::callers::Test;
 use super::chain::rule_name;
-use super::conditions::Reading;
+use super::conditions::ConditionSets;
 use super::matcher::Rules;
 
 /// The protected Secrets, each as a `get` request. The set keeps its flags for the chain's tests of the caller, so it
@@ -24,7 +24,7 @@ pub(super) fn unmountable(space: &Space<'_>, rules: &Rules<'_, '_>, model: &Mode
     let (mut allowed, mut refused) = (Set::EMPTY, Set::EMPTY);
     for (entry, policy) in guards.authorizers().iter().filter_map(|entry| Some((entry, entry.policy()?))) {
         let gate =
-            entry.webhook().map(|it| Reading::new(space, &format!("webhook {}", entry.name)).all(&it.conditions));
+            entry.webhook().map(|it| ConditionSets::new(space, &format!("webhook {}", entry.name)).all(&it.conditions));
         let asked = sets.and(reading, gate.map_or(Set::ALL, |gate| gate.holds));
         for rule in policy.rules.iter().filter(|rule| !rule.dry_run) {
             let name = || rule_name(&policy.name, rule);

@@ -10,7 +10,7 @@ use keelgate_access::policy::{Effect, Rule};
 use keelgate_access::{Chain, STREAMS, VERBS_WITHOUT_URL};
 use keelgate_sets::{Axis, Family, Flag, Set, Sets};
 
-use super::conditions::Reading;
+use super::conditions::ConditionSets;
 use super::matcher::Rules;
 use super::{Doubt, GROUP, Options, Origin, RESOURCE, Space, VERB};
 
@@ -99,7 +99,7 @@ impl Outcomes {
                 Kind::AlwaysAllow => own = all.allowing(sets, Set::ALL, Set::EMPTY),
                 Kind::Webhook(webhook) => {
                     let name = format!("webhook {}", entry.name);
-                    let gate = Reading::new(space, &name).all(&webhook.conditions);
+                    let gate = ConditionSets::new(space, &name).all(&webhook.conditions);
                     asked = sets.and(asked, gate.holds);
                     if webhook.failure_policy == FailurePolicy::Deny {
                         all.to_end = sets.minus(all.to_end, sets.minus(gate.may, gate.holds));

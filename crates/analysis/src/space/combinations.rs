@@ -87,11 +87,17 @@ impl Space<'_> {
             .into_iter()
             .for_each(|(place, tail)| by_tail.entry(tail).or_default().push(place));
         let passed: HashSet<Flag> = self.class(base).iter().copied().collect();
-        let mut seeker =
-            Seeker { space: self, choices, passed, failed: HashSet::new(), added: Vec::new(), found: Vec::new() };
+        let mut search = CombinationSearch {
+            space: self,
+            choices,
+            passed,
+            failed: HashSet::new(),
+            added: Vec::new(),
+            found: Vec::new(),
+        };
         for (tail, places) in by_tail {
-            seeker.seek(tail, choices.users);
-            seeker.found.drain(..).for_each(|added| found.entry(added).or_default().extend(places.iter().cloned()));
+            search.seek(tail, choices.users);
+            search.found.drain(..).for_each(|added| found.entry(added).or_default().extend(places.iter().cloned()));
         }
     }
 }
@@ -152,7 +158,7 @@ impl Side<'_> {
 
 /// A depth-first search through the tests of the caller that some requests depend on. It tries failing each test first,
 /// so that it adds an attribute only where one is needed.
-struct Seeker<'s, 'e> {
+struct CombinationSearch<'s, 'e> {
     space: &'s Space<'e>,
     choices: Choices,
     passed: HashSet<Flag>,
@@ -162,7 +168,7 @@ struct Seeker<'s, 'e> {
     found: Vec<Vec<Attribute>>,
 }
 
-impl Seeker<'_, '_> {
+impl CombinationSearch<'_, '_> {
     /// `users` are the names that the caller can still have.
     fn seek(&mut self, tail: Set, users: Set) {
         if tail == Set::EMPTY || self.found.len() >= MAX_ALTERNATIVES || !self.space.sets.spend(1) {

@@ -39,7 +39,7 @@ impl From<Option<bool>> for Formula {
 }
 
 /// How conditions are read.
-pub(super) struct Reading<'s, 'e> {
+pub(super) struct ConditionSets<'s, 'e> {
     pub(super) space: &'s Space<'e>,
     /// The rule or entry that has them.
     pub(super) part: &'s str,
@@ -75,7 +75,7 @@ fn axis_of(fields: &[&str]) -> Option<Axis> {
     }
 }
 
-impl<'s, 'e> Reading<'s, 'e> {
+impl<'s, 'e> ConditionSets<'s, 'e> {
     pub(super) fn new(space: &'s Space<'e>, part: &'s str) -> Self {
         Self { space, part, open_namespace: Set::EMPTY, open_name: Set::EMPTY, verb: None }
     }

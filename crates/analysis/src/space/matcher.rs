@@ -5,7 +5,7 @@ use keelgate_access::{AUTHENTICATION_GROUP, COLLECTION_VERBS, Identity, groups};
 use keelgate_sets::{Axis, Pattern, Set};
 
 use super::callers::Test;
-use super::conditions::Reading;
+use super::conditions::ConditionSets;
 use super::{GROUP, NAME, NAMESPACE, OBJECT_VERBS, RESOURCE, Space, VERB};
 use crate::Estate;
 
@@ -44,7 +44,7 @@ impl<'s, 'e> Rules<'s, 'e> {
                 sets.any(tests.map(|test| space.passing(test)))
             };
             let taken = if rule.takes_anonymous() { as_written } else { sets.minus(as_written, anonymous()) };
-            return sets.and(taken, Reading::new(space, part).all(&rule.when).holds);
+            return sets.and(taken, ConditionSets::new(space, part).all(&rule.when).holds);
         }
         let may_hold = |verb| {
             if rule.when.all().is_empty() {
@@ -53,7 +53,7 @@ impl<'s, 'e> Rules<'s, 'e> {
             let on_collection = sets.among(VERB, COLLECTION_VERBS);
             let open_namespace = sets.and(sets.is(NAMESPACE, ""), sets.and(self.namespaced, on_collection));
             let open_name = sets.or(sets.and(on_collection, sets.is(NAME, "")), self.impersonating_all);
-            Reading { open_namespace, open_name, verb, ..Reading::new(space, part) }.all(&rule.when).may
+            ConditionSets { open_namespace, open_name, verb, ..ConditionSets::new(space, part) }.all(&rule.when).may
         };
         let when = may_hold(None);
         let widened = rule.widenings.iter().map(|widening| {

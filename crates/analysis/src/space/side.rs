@@ -12,7 +12,7 @@ use keelgate_access::{Action, Chain, Conditions, Grouped, Request, Trace, groups
 use keelgate_sets::{Certainty, Family, Set};
 
 use super::chain::Outcomes;
-use super::conditions::Reading;
+use super::conditions::ConditionSets;
 use super::matcher::Rules;
 use super::{Caller, FORM, Origin, Space, VERB};
 use crate::estate::defaults::Defaults;
@@ -209,7 +209,7 @@ impl<'e> Side<'e> {
     /// The requests on which evaluating `conditions` may end in an error. Only those count that pass `gate`, the
     /// entry's match conditions, and that `rule` matches.
     pub(crate) fn failing(&self, conditions: &Conditions, gate: Option<&Conditions>, rule: Option<&Rule>) -> Set {
-        let (sets, reading) = (&self.space.sets, Reading::new(self.space, "a rule"));
+        let (sets, reading) = (&self.space.sets, ConditionSets::new(self.space, "a rule"));
         let (own, passing) = (reading.all(conditions), gate.map_or(Set::ALL, |gate| reading.all(gate).holds));
         let failing = sets.minus(own.may, own.holds);
         let matched = rule.filter(|_| failing != Set::EMPTY).map_or(Set::ALL, |rule| self.rules.matched(rule));

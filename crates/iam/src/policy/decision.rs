@@ -8,7 +8,7 @@ use std::ops::Bound;
 
 use keelgate_sets::Answer;
 
-use super::evaluate::{Asker, Evaluation, NamedPolicy, One, Permissions, Question};
+use super::evaluate::{Asker, Evaluation, NamedPolicy, OneRequest, Permissions, Question};
 use super::organization::{Control, Organization};
 use super::resource::{Encryption, Owner, Resource, ResourcePolicy, account_in, part};
 use super::{Cause, Context, fixed, is_like};
@@ -52,7 +52,7 @@ pub struct Requester<'a> {
 
 /// Whom a statement of a resource's policy must name for it to count.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(super) enum Naming {
+pub(super) enum PrincipalMatch {
     /// Nobody: the policy is attached to the caller or its account, and has no `Principal`.
     Attached,
     /// The user, the session or everyone.
@@ -69,9 +69,9 @@ pub(super) trait Logic {
     type Value: Clone;
 
     /// True where one of the policies allows the request. `lacking` gives the cause where none does.
-    fn allows(&self, policies: &[&NamedPolicy], naming: Naming, lacking: &dyn Fn() -> Cause) -> Self::Value;
+    fn allows(&self, policies: &[&NamedPolicy], naming: PrincipalMatch, lacking: &dyn Fn() -> Cause) -> Self::Value;
     /// Where none of the policies denies.
-    fn spares(&self, policies: &[&NamedPolicy], naming: Naming) -> Self::Value;
+    fn spares(&self, policies: &[&NamedPolicy], naming: PrincipalMatch) -> Self::Value;
     /// The same answer for every request. `reason` explains an unknown or a no.
     fn fact(&self, answer: Answer, reason: &dyn Fn() -> String) -> Self::Value;
     /// `value` for these actions, and yes for all others.
@@ -104,7 +104,7 @@ impl Surroundings {
     /// The same for a resource that is not among [`Self::resources`], such as a role.
     pub fn evaluate_on(&self, requester: Requester<'_>, question: Question<'_>, resource: &Resource) -> Evaluation {
         let decision = Decision { surroundings: self, requester, resource, context: question.context };
-        decision.decide(&One { requester, question: Question { context: &decision.full_context(), ..question } })
+        decision.decide(&OneRequest { requester, question: Question { context: &decision.full_context(), ..question } })
     }
 
     /// Whether a role lets in a service or the holder of a token, who has no policies of its own.
@@ -116,7 +116,7 @@ impl Surroundings {
         let trusted =
             if let ResourcePolicy::Is(trust) = &role.policy { trust } else { &unread }.trusts(asker, action, context);
         let requester = Requester { arn: ANONYMOUS, permissions: &nothing, session_policy: None };
-        let logic = One { requester, question: Question { action, resource: &role.arn, context } };
+        let logic = OneRequest { requester, question: Question { action, resource: &role.arn, context } };
         logic.and(
             trusted,
             Decision { surroundings: self, requester, resource: role, context }.by_resource_controls(&logic),
@@ -207,9 +207,9 @@ impl Decision<'_> {
         };
         let attached: Vec<&NamedPolicy> =
             permissions.policies.iter().chain(&permissions.boundary).chain(session_policy).collect();
-        let mut all = logic.and(granted, logic.spares(&attached, Naming::Attached));
+        let mut all = logic.and(granted, logic.spares(&attached, PrincipalMatch::Attached));
         if let ResourcePolicy::Is(policy) = &self.resource.policy {
-            all = logic.and(all, logic.spares(&[policy], Naming::ItsAccount));
+            all = logic.and(all, logic.spares(&[policy], PrincipalMatch::ItsAccount));
         }
         if !fixed::is_service_linked(self.requester.arn) {
             all = logic.and(logic.and(all, self.by_service_controls(logic)), self.by_resource_controls(logic));
@@ -238,16 +238,16 @@ impl Decision<'_> {
                     Cause::Refused(format!("{} does not allow it", name()))
                 }
             };
-            logic.and(value, logic.allows(&[policy], Naming::Attached, &lacking))
+            logic.and(value, logic.allows(&[policy], PrincipalMatch::Attached, &lacking))
         })
     }
 
     fn by_own_policies<L: Logic>(&self, logic: &L) -> L::Value {
         let policies: Vec<&NamedPolicy> = self.requester.permissions.policies.iter().collect();
-        self.within_limits(logic, logic.allows(&policies, Naming::Attached, &|| Cause::NothingAllows))
+        self.within_limits(logic, logic.allows(&policies, PrincipalMatch::Attached, &|| Cause::NothingAllows))
     }
 
-    fn by_resource<L: Logic>(&self, logic: &L, naming: Naming) -> L::Value {
+    fn by_resource<L: Logic>(&self, logic: &L, naming: PrincipalMatch) -> L::Value {
         let arn = self
             .resource
             .arn
@@ -272,21 +272,21 @@ impl Decision<'_> {
         let is_read = matches!(self.resource.policy, ResourcePolicy::Is(_));
         let mut own = self.by_own_policies(logic);
         if self.resource.is_key() || (is_read && self.resource.service() == "iam") {
-            own = logic.and(self.by_resource(logic, Naming::ItsAccount), own);
+            own = logic.and(self.by_resource(logic, PrincipalMatch::ItsAccount), own);
         }
         if !is_read {
             return own;
         }
         let by_name = logic.or(
-            self.by_resource(logic, Naming::Itself),
-            self.within_limits(logic, self.by_resource(logic, Naming::ItsRole)),
+            self.by_resource(logic, PrincipalMatch::Itself),
+            self.within_limits(logic, self.by_resource(logic, PrincipalMatch::ItsRole)),
         );
         if self.resource.service() == "iam" { logic.or(by_name, own) } else { logic.or(own, by_name) }
     }
 
     /// Across accounts, the caller's policies and the resource's policy must both allow the request.
     fn across_accounts<L: Logic>(&self, logic: &L) -> L::Value {
-        let mut theirs = self.by_resource(logic, Naming::ItsAccount);
+        let mut theirs = self.by_resource(logic, PrincipalMatch::ItsAccount);
         let is_blocked = self.resource.is_blocked();
         if is_blocked != Answer::No {
             let why = || match is_blocked {
@@ -319,7 +319,7 @@ impl Decision<'_> {
             };
             all = logic.and(
                 all,
-                logic.or(logic.allows(&level.policies, Naming::Attached, &lacking), logic.fact(is_open, &why)),
+                logic.or(logic.allows(&level.policies, PrincipalMatch::Attached, &lacking), logic.fact(is_open, &why)),
             );
         }
         all
@@ -411,5 +411,5 @@ fn spared_by<L: Logic>(logic: &L, policy: &NamedPolicy, holds: Answer, account: 
             policy.name
         )
     };
-    logic.or(logic.spares(&[policy], Naming::Attached), logic.fact(!holds, &why))
+    logic.or(logic.spares(&[policy], PrincipalMatch::Attached), logic.fact(!holds, &why))
 }

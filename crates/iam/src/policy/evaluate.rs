@@ -6,7 +6,7 @@ use std::sync::Arc;
 use keelgate_sets::Answer;
 
 use super::context::Context;
-use super::decision::{ANONYMOUS, Logic, Naming, Requester, Surroundings};
+use super::decision::{ANONYMOUS, Logic, PrincipalMatch, Requester, Surroundings};
 use super::pattern::{FilledPattern, is_like_action};
 use super::{Document, Effect, Resource, Statement};
 
@@ -193,20 +193,20 @@ impl Permissions {
 }
 
 /// The [`Logic`] that evaluates a single request, and keeps the reason for the answer.
-pub(super) struct One<'a> {
+pub(super) struct OneRequest<'a> {
     pub(super) requester: Requester<'a>,
     pub(super) question: Question<'a>,
 }
 
-impl One<'_> {
-    fn tally(&self, policies: &[&NamedPolicy], naming: Naming) -> Tally {
+impl OneRequest<'_> {
+    fn tally(&self, policies: &[&NamedPolicy], naming: PrincipalMatch) -> Tally {
         let Question { resource, context, .. } = self.question;
         Tally::of(policies.iter().copied(), self.question, |statement| {
             // A trust policy names no resource.
             let is_about_it = statement
                 .resources
                 .as_ref()
-                .map_or((naming != Naming::Attached).into(), |_| statement.covers_resource(resource, context));
+                .map_or((naming != PrincipalMatch::Attached).into(), |_| statement.covers_resource(resource, context));
             is_about_it.and(statement.names(self.requester, naming))
         })
     }
@@ -216,15 +216,15 @@ impl One<'_> {
     }
 }
 
-impl Logic for One<'_> {
+impl Logic for OneRequest<'_> {
     type Value = Evaluation;
 
-    fn allows(&self, policies: &[&NamedPolicy], naming: Naming, lacking: &dyn Fn() -> Cause) -> Evaluation {
+    fn allows(&self, policies: &[&NamedPolicy], naming: PrincipalMatch, lacking: &dyn Fn() -> Cause) -> Evaluation {
         let allows = self.tally(policies, naming).allows;
         if allows.answer == Answer::No { Evaluation { cause: lacking(), ..allows } } else { allows }
     }
 
-    fn spares(&self, policies: &[&NamedPolicy], naming: Naming) -> Evaluation {
+    fn spares(&self, policies: &[&NamedPolicy], naming: PrincipalMatch) -> Evaluation {
         Tally { allows: self.fact(Answer::Yes, &String::new), ..self.tally(policies, naming) }.conclude()
     }
 
@@ -315,9 +315,9 @@ impl Statement {
     }
 
     /// Whether its `Principal` takes in the caller in this way.
-    pub(super) fn names(&self, Requester { arn, permissions, .. }: Requester<'_>, naming: Naming) -> Answer {
-        let Some(principals) = self.principals.as_ref().filter(|_| naming != Naming::Attached) else {
-            return (naming == Naming::Attached).into();
+    pub(super) fn names(&self, Requester { arn, permissions, .. }: Requester<'_>, naming: PrincipalMatch) -> Answer {
+        let Some(principals) = self.principals.as_ref().filter(|_| naming != PrincipalMatch::Attached) else {
+            return (naming == PrincipalMatch::Attached).into();
         };
         let names = || principals.items.iter().filter(|(kind, _)| kind == "AWS" || kind == "*").map(|(_, name)| name);
         let is_listed = |by_account| Answer::any(names().map(|name| is_principal(arn, name, by_account)));
@@ -336,10 +336,10 @@ impl Statement {
         let is_canonical = arn == "*" && principals.items.iter().any(|(kind, _)| kind == "CanonicalUser");
         match naming {
             _ if is_canonical => is_listed(true).or(Answer::Unknown),
-            Naming::Itself if arn.contains(":role/") => {
+            PrincipalMatch::Itself if arn.contains(":role/") => {
                 Answer::any(names().filter(|name| *name != arn).map(|name| is_principal(arn, name, false)))
             }
-            _ => is_listed(naming == Naming::ItsAccount && arn != ANONYMOUS),
+            _ => is_listed(naming == PrincipalMatch::ItsAccount && arn != ANONYMOUS),
         }
     }
 

@@ -3,7 +3,7 @@
 use keelgate_sets::{Answer, Axis, Family, Pattern, Set, Sets};
 
 use super::context::{Context, Fact};
-use super::decision::{Decision, Logic, Naming, Requester, Surroundings};
+use super::decision::{Decision, Logic, PrincipalMatch, Requester, Surroundings};
 use super::evaluate::{Cause, Evaluation, NamedPolicy, Permissions, Question};
 use super::pattern::FilledPattern;
 use super::resource::{Resource, ResourcePolicy, account_in, part};
@@ -79,7 +79,7 @@ impl Surroundings {
     pub fn allowed(&self, sets: &Sets, requester: Requester<'_>, context: &Context, asked: &[Resource]) -> Set {
         let on = |resource: &Resource, region: Set| {
             let decision = Decision { surroundings: self, requester, resource, context };
-            decision.decide(&All { sets, requester, context: &decision.full_context(), region })
+            decision.decide(&AllRequests { sets, requester, context: &decision.full_context(), region })
         };
         let has_policies = !requester.permissions.policies.is_empty();
         let mut allowed = if has_policies { on(&Resource::unread(""), Set::ALL) } else { Set::EMPTY };
@@ -198,7 +198,7 @@ fn may_grant(resource: &Resource, requester: Requester<'_>) -> bool {
         let mut listed = statement.principals.iter();
         statement.effect == Effect::Allow
             && (!has_policies || listed.any(|it| it.is_negated || it.items.iter().any(|(_, name)| is_near(name))))
-            && statement.names(requester, Naming::ItsAccount) != Answer::No
+            && statement.names(requester, PrincipalMatch::ItsAccount) != Answer::No
     };
     is_unread || resource.statements().any(grants)
 }
@@ -220,15 +220,15 @@ fn singled_out(requester: Requester<'_>) -> Vec<Resource> {
 }
 
 /// The logic of all requests at once. Only those in `region` need to come out right.
-struct All<'a> {
+struct AllRequests<'a> {
     sets: &'a Sets,
     requester: Requester<'a>,
     context: &'a Context,
     region: Set,
 }
 
-impl All<'_> {
-    fn effects(&self, policies: &[&NamedPolicy], naming: Naming, effect: Effect) -> Set {
+impl AllRequests<'_> {
+    fn effects(&self, policies: &[&NamedPolicy], naming: PrincipalMatch, effect: Effect) -> Set {
         let sets = self.sets;
         let of_statement = |statement: &Statement| match statement.names(self.requester, naming) {
             Answer::No => Set::EMPTY,
@@ -246,14 +246,14 @@ impl All<'_> {
     }
 }
 
-impl Logic for All<'_> {
+impl Logic for AllRequests<'_> {
     type Value = Set;
 
-    fn allows(&self, policies: &[&NamedPolicy], naming: Naming, _: &dyn Fn() -> Cause) -> Set {
+    fn allows(&self, policies: &[&NamedPolicy], naming: PrincipalMatch, _: &dyn Fn() -> Cause) -> Set {
         self.effects(policies, naming, Effect::Allow)
     }
 
-    fn spares(&self, policies: &[&NamedPolicy], naming: Naming) -> Set {
+    fn spares(&self, policies: &[&NamedPolicy], naming: PrincipalMatch) -> Set {
         self.sets.not(self.effects(policies, naming, Effect::Deny))
     }
 

@@ -39,7 +39,7 @@ impl StepKind {
 }
 
 enum Row {
-    Closed(fn(&mut Closer<'_>)),
+    Closed(fn(&mut ClosingBuilder<'_>)),
     Beyond(&'static str),
     Outside,
 }
@@ -107,19 +107,19 @@ fn row(step: StepKind) -> Row {
 
 /// The Denies that a seal adds to its rule. `homes` are the namespaces of the service accounts that the rule spares.
 pub(super) fn closings(rule: &Rule, seal: Seal, protected: &Protected<'_>, homes: &[Glob], policy: &str) -> Vec<Rule> {
-    let mut closer = Closer { rule, seal, protected, homes, policy, step: StepKind::Request, all: Vec::new() };
+    let mut builder = ClosingBuilder { rule, seal, protected, homes, policy, step: StepKind::Request, all: Vec::new() };
     // A refusal names the first rule that applies. aws-auth goes early so that its own reason is given, and not the
     // general one for ConfigMaps.
     let first = [StepKind::Request, StepKind::EditAwsAuth];
     for step in first.into_iter().chain(StepKind::CLOSABLE.into_iter().filter(|it| !first.contains(it))) {
         if let Row::Closed(close) = row(step) {
-            closer.step = step;
-            close(&mut closer);
+            builder.step = step;
+            close(&mut builder);
         }
     }
     // Drop each added Deny that the rule itself, or an earlier added one, already covers.
     let mut kept: Vec<Rule> = Vec::new();
-    for closing in closer.all {
+    for closing in builder.all {
         let holds_anywhere = |it: &&Rule| it.closing.as_ref().is_none_or(|it| !it.is_for_gateway);
         if ![rule].into_iter().chain(&kept).filter(holds_anywhere).any(|it| it.includes(&closing)) {
             kept.push(closing);
@@ -142,7 +142,7 @@ fn with_subresources(resources: &[Glob], parts: &[&str]) -> Vec<Glob> {
     resources.iter().cloned().chain(added).collect()
 }
 
-struct Closer<'c> {
+struct ClosingBuilder<'c> {
     rule: &'c Rule,
     seal: Seal,
     protected: &'c Protected<'c>,
@@ -152,7 +152,7 @@ struct Closer<'c> {
     all: Vec<Rule>,
 }
 
-impl Closer<'_> {
+impl ClosingBuilder<'_> {
     fn add(&mut self, why: &'static str, objects: Matcher, except: Option<Matcher>) {
         let (rule, step) = (self.rule, self.step);
         let message = rule.message.as_ref().map(|it| format!(". {it}")).unwrap_or_default();

@@ -62,7 +62,7 @@ pub struct AccessPolicy {
 
 impl AccessPolicy {
     /// What it gives, as text to compare.
-    pub(crate) fn gist(&self) -> String {
+    pub(crate) fn fingerprint(&self) -> String {
         format!("{} {:?}", self.name, self.namespaces)
     }
 

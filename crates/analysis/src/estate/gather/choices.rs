@@ -6,7 +6,7 @@ use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use keelgate_document::{Origin, Turn};
 
 use super::are_neighbours;
-use super::census::{Census, Entry, Sort};
+use super::inventory::{Category, Entry, Inventory};
 
 /// The most combinations that are all tried. A single fork may have more options, and then each is.
 const MAX_COMBINATIONS: usize = 32;
@@ -45,19 +45,20 @@ impl Choices {
     /// Finds the forks. A diff also passes the entries that `changed`. Folders then count as alternatives even if they
     /// hold identical copies of a role or a binding, or are named like environments. Without that, copying a binding
     /// from staging to production would show no gain.
-    pub(super) fn new(censuses: &[&Census<'_, '_>], changed: Option<&[&Entry<'_>]>) -> Self {
+    pub(super) fn new(inventories: &[&Inventory<'_, '_>], changed: Option<&[&Entry<'_>]>) -> Self {
         let changed_keys: HashSet<&[String; 3]> =
             changed.iter().copied().flatten().filter_map(|it| it.key.as_ref()).collect();
         // Overlays share their bases, so there only a copy that is new or changed counts.
         let is_copy = |it: &Entry<'_>| {
             let is_plain = matches!(it.input.origin, Origin::Found | Origin::Unlisted);
-            let is_changed = it.sort == Sort::Role && it.key.as_ref().is_some_and(|key| changed_keys.contains(key));
-            changed.is_some() && matches!(it.sort, Sort::Grant | Sort::Role) && (is_plain || is_changed)
+            let is_changed =
+                it.category == Category::Role && it.key.as_ref().is_some_and(|key| changed_keys.contains(key));
+            changed.is_some() && matches!(it.category, Category::Grant | Category::Role) && (is_plain || is_changed)
         };
         let mut rivals: BTreeMap<&[Turn], Vec<BTreeSet<&Turn>>> = BTreeMap::new();
-        for census in censuses {
+        for inventory in inventories {
             let mut by_key: HashMap<&[String; 3], Vec<&Entry<'_>>> = HashMap::new();
-            for (key, entry) in census.entries.iter().filter_map(|entry| Some((entry.key.as_ref()?, entry))) {
+            for (key, entry) in inventory.entries.iter().filter_map(|entry| Some((entry.key.as_ref()?, entry))) {
                 let definitions = by_key.entry(key).or_default();
                 // A later tree settles the matter.
                 if definitions.last().is_some_and(|last| last.tree < entry.tree) {
@@ -71,7 +72,7 @@ impl Choices {
             }
         }
         let paths =
-            censuses.iter().flat_map(|it| &it.entries).map(|it| it.path.as_slice()).filter(|_| changed.is_some());
+            inventories.iter().flat_map(|it| &it.entries).map(|it| it.path.as_slice()).filter(|_| changed.is_some());
         for (parent, options) in environments(paths) {
             if changed.iter().copied().flatten().any(|it| {
                 it.path.starts_with(parent) && it.path.get(parent.len()).is_some_and(|it| options.contains(it))
@@ -174,26 +175,26 @@ impl Choices {
     /// The entries that count, in the order read, with one definition of each object for each tree.
     pub(super) fn select<'c, 't>(
         &self,
-        census: &'c Census<'_, 't>,
+        inventory: &'c Inventory<'_, 't>,
         choice: &Choice,
         view: &View<'_>,
     ) -> Vec<&'c Entry<'t>> {
         let is_taken = |entry: &Entry<'_>| takes(choice, self.along(entry.file()));
         let counts = |entry: &&Entry<'_>| match view {
-            _ if entry.sort == Sort::Local => is_taken(entry),
+            _ if entry.category == Category::Local => is_taken(entry),
             View::Together => true,
             View::Apart => is_taken(entry),
             View::Home { tree, homes, files } => match entry.input.origin {
                 _ if entry.tree != *tree => true,
                 Origin::Rendered | Origin::Deployed if homes.contains(&entry.input.place.home()) => true,
                 // A role gives nothing by itself, and one overlay often binds what another defines.
-                _ if entry.sort == Sort::Role => true,
+                _ if entry.category == Category::Role => true,
                 Origin::Rendered | Origin::Deployed => false,
-                _ if matches!(entry.sort, Sort::Restriction | Sort::Context) => is_taken(entry),
+                _ if matches!(entry.category, Category::Restriction | Category::Context) => is_taken(entry),
                 _ => files.contains(entry.input.place.steps.as_slice()) && is_taken(entry),
             },
         };
-        let counted: Vec<&Entry<'_>> = census.entries.iter().filter(counts).collect();
+        let counted: Vec<&Entry<'_>> = inventory.entries.iter().filter(counts).collect();
         // Of an object's definitions, the one is kept whose path follows the chosen options the longest.
         let rank = |entry: &Entry<'_>| {
             self.along(&entry.path)
@@ -215,7 +216,7 @@ impl Choices {
             };
             // A server would read both files of one folder, and refuse them.
             let is_refused = || {
-                entry.sort == Sort::Restriction
+                entry.category == Category::Restriction
                     && key.first().is_some_and(|kind| kind != "Namespace")
                     && are_neighbours(&entry.input.place, &chosen.input.place)
             };

@@ -66,7 +66,7 @@ pub(super) fn is_snapshot(object: Object<'_>) -> bool {
 
 /// The fields of an object that analysis reads. Comparing only these means that a new image or label creates no
 /// alternative, and no work for a diff.
-pub(super) fn essence(object: Object<'_>) -> Value {
+pub(super) fn relevant_fields(object: Object<'_>) -> Value {
     let at = |keys: &[&str]| object.node.at(keys).map_or(Value::Null, Node::to_json);
     let annotation = |key| at(&["metadata", "annotations", key]);
     let id = |name: &str| keelgate_access::rbac::ObjectName { namespace: String::new(), name: name.into() };

@@ -4,9 +4,9 @@
 //! alternative, and none hides another. Most inputs have no alternatives and nothing unread, and are read just once.
 
 mod agreement;
-mod census;
 mod choices;
 mod identity;
+mod inventory;
 mod pairs;
 mod screen;
 
@@ -14,8 +14,8 @@ use std::collections::HashSet;
 use std::hash::BuildHasher;
 use std::sync::Arc;
 
-use census::{Census, Sort};
 use choices::{Choices, View};
+use inventory::{Category, Inventory};
 use keelgate_document::{Input, Origin, Place, Problem, Problems, Tree, Unread};
 pub use pairs::{Pair, Pairs};
 use rustc_hash::FxBuildHasher;
@@ -94,18 +94,24 @@ impl<'t> Gathering<'t> {
             let first = Alternative { picks: Vec::new(), is_partial: false, estate };
             return Ok(Estates { first, others: Vec::new(), untried: None });
         }
-        let census = Census::take(&self)?;
-        let choices = Choices::new(&[&census], None);
-        let name = |path: &[_]| census.describe(path);
-        let is_hiding =
-            census.entries.iter().any(|entry| entry.sort == Sort::Restriction && choices.is_in_a_fork(entry));
+        let inventory = Inventory::take(&self)?;
+        let choices = Choices::new(&[&inventory], None);
+        let name = |path: &[_]| inventory.describe(path);
+        let is_hiding = inventory
+            .entries
+            .iter()
+            .any(|entry| entry.category == Category::Restriction && choices.is_in_a_fork(entry));
         let views = [View::Together].into_iter().chain(is_hiding.then_some(View::Apart));
         let (mut all, mut seen) = (Vec::new(), HashSet::new());
         for (view, choice) in views.flat_map(|view| choices.all.iter().map(move |choice| (view.clone(), choice))) {
-            let selection = choices.select(&census, choice, &view);
-            if seen.insert(census.digest(&selection)) {
+            let selection = choices.select(&inventory, choice, &view);
+            if seen.insert(inventory.digest(&selection)) {
                 let picks = choices.picks(choice).map(|path| name(&path)).collect();
-                all.push(Alternative { picks, is_partial: view != View::Together, estate: census.build(&selection)? });
+                all.push(Alternative {
+                    picks,
+                    is_partial: view != View::Together,
+                    estate: inventory.build(&selection)?,
+                });
             }
         }
         let mut all = all.into_iter();

@@ -5,8 +5,8 @@ use std::collections::{BTreeMap, HashSet};
 use keelgate_document::{Digest, Origin, Place, Problems, Tree, Turn};
 
 use super::Gathering;
-use super::census::{Census, Entry};
 use super::choices::{Choices, View, environments};
+use super::inventory::{Entry, Inventory};
 use crate::Estate;
 
 /// One way to read the inputs, before and after.
@@ -49,9 +49,9 @@ impl<'t> Gathering<'t> {
             });
         }
         (before.plain, after.plain) = (None, None);
-        let censuses = [&Census::take(&before)?, &Census::take(&after)?];
-        let changed = changed(censuses);
-        let (choices, homes) = (Choices::new(&censuses, Some(&changed)), homes(&changed, tree, trees));
+        let inventories = [&Inventory::take(&before)?, &Inventory::take(&after)?];
+        let changed = changed(inventories);
+        let (choices, homes) = (Choices::new(&inventories, Some(&changed)), homes(&changed, tree, trees));
 
         let name = |path: &[Turn]| Place::describe("", path.get(1..).unwrap_or_default());
         let (mut all, mut seen): (Vec<Pair>, Vec<[Digest; 2]>) = Default::default();
@@ -73,12 +73,13 @@ impl<'t> Gathering<'t> {
                         .map(|it| name(&it))
                         .collect(),
                 };
-                let selections = censuses.map(|census| (census, choices.select(census, choice, &view)));
-                let digests @ [old, new] = selections.each_ref().map(|(census, selection)| census.digest(selection));
+                let selections = inventories.map(|inventory| (inventory, choices.select(inventory, choice, &view)));
+                let digests @ [old, new] =
+                    selections.each_ref().map(|(inventory, selection)| inventory.digest(selection));
                 if let Some((pair, _)) = all.iter_mut().zip(&seen).find(|(_, known)| **known == digests) {
                     pair.places.extend(places.into_iter().filter(|it| !pair.places.contains(it)).collect::<Vec<_>>());
                 } else if old != new || all.is_empty() {
-                    let [old, new] = selections.map(|(census, selection)| census.build(&selection));
+                    let [old, new] = selections.map(|(inventory, selection)| inventory.build(&selection));
                     all.push(Pair { places, is_partial: view != View::Together, estates: [old?, new?] });
                     seen.push(digests);
                 }
@@ -96,8 +97,8 @@ fn has_a_home(origin: Origin) -> bool {
 }
 
 /// The entries that one side has and the other has not, at that place.
-fn changed<'c, 't>([before, after]: [&'c Census<'_, 't>; 2]) -> Vec<&'c Entry<'t>> {
-    let only = |own: &'c Census<'_, 't>, other: &'c Census<'_, 't>| {
+fn changed<'c, 't>([before, after]: [&'c Inventory<'_, 't>; 2]) -> Vec<&'c Entry<'t>> {
+    let only = |own: &'c Inventory<'_, 't>, other: &'c Inventory<'_, 't>| {
         let known: HashSet<(&[Turn], Digest)> =
             other.entries.iter().map(|it| (it.path.as_slice(), it.digest)).collect();
         own.entries.iter().filter(move |it| !known.contains(&(it.path.as_slice(), it.digest)))

@@ -21,7 +21,7 @@ const MAKERS_OF_RBAC: [(&str, &str); 9] = [
 ];
 
 /// Why an object is unread.
-pub(super) struct Flag {
+pub(super) struct Unreadable {
     pub(super) line: u32,
     /// The rest of a sentence that starts with the object's name.
     pub(super) message: String,
@@ -30,7 +30,7 @@ pub(super) struct Flag {
 }
 
 /// Flags an object that has a placeholder where analysis looks. One in an image or a script changes no answer.
-pub(super) fn template(object: Object<'_>) -> Option<Flag> {
+pub(super) fn template(object: Object<'_>) -> Option<Unreadable> {
     let first = object.node.line();
     let in_text = |text: &str| Some(text.get(find_placeholder(text)?)?.chars().take(60).collect::<String>());
     let in_node = |node: &Node<'_>| node.search(&|it| Some((it.line(), in_text(it.as_str()?)?)));
@@ -59,7 +59,7 @@ pub(super) fn template(object: Object<'_>) -> Option<Flag> {
         None if identity::bears_on_access(object)
             && object.node.search(&|it| find_placeholder(it.as_str()?)).is_some() =>
         {
-            ((first, first_text(&identity::essence(object), &in_text)?), Bearing::Routes)
+            ((first, first_text(&identity::relevant_fields(object), &in_text)?), Bearing::Routes)
         }
         _ => return None,
     };
@@ -70,7 +70,7 @@ pub(super) fn template(object: Object<'_>) -> Option<Flag> {
         }
         _ => "fill it in and pipe it into `-f -`, or leave it out with --exclude",
     };
-    Some(Flag { line, message: format!("is a template: it has {placeholder}"), fix, bearing })
+    Some(Unreadable { line, message: format!("is a template: it has {placeholder}"), fix, bearing })
 }
 
 fn first_text(json: &Value, find: &impl Fn(&str) -> Option<String>) -> Option<String> {
@@ -133,7 +133,7 @@ fn as_glob(text: &str) -> String {
 }
 
 /// Flags a document that is no RBAC of Kubernetes, but is or holds something that ends up as such.
-pub(super) fn foreign_rbac(object: Object<'_>) -> Option<Flag> {
+pub(super) fn foreign_rbac(object: Object<'_>) -> Option<Unreadable> {
     let (group, node) = (object.group(), object.node);
     // What these deploy is rendered, or is unread for that reason.
     if group.ends_with("toolkit.fluxcd.io")
@@ -172,7 +172,7 @@ pub(super) fn foreign_rbac(object: Object<'_>) -> Option<Flag> {
             (found?, "has RBAC inside it".to_owned())
         };
     let fix = "add the roles and bindings that come of it with -f, and accept it with --ignore unread-input";
-    Some(Flag { line, message, fix, bearing: Bearing::of_text("") })
+    Some(Unreadable { line, message, fix, bearing: Bearing::of_text("") })
 }
 
 fn is_rbac_as_text(text: &str) -> bool {

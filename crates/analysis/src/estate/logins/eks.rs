@@ -22,10 +22,14 @@ impl Estate {
     pub(crate) fn rival_logins(&self, caller: &Caller) -> Vec<Login<'_>> {
         let clusters @ [first, _, ..] = self.cloud.clusters.as_slice() else { return Vec::new() };
         let logins: Vec<_> = clusters.iter().map(|cluster| self.log_in_to(Some(cluster), caller).ok()).collect();
-        let gist =
-            |login: &Login<'_>| (login.identity.clone(), login.policies.iter().map(AccessPolicy::gist).collect());
-        let gists: Vec<Option<(_, Vec<_>)>> = logins.iter().map(|login| login.as_ref().map(gist)).collect();
-        let Some((other, _)) = clusters.iter().zip(&gists).find(|(_, gist)| Some(*gist) != gists.first()) else {
+        let fingerprint = |login: &Login<'_>| {
+            (login.identity.clone(), login.policies.iter().map(AccessPolicy::fingerprint).collect())
+        };
+        let fingerprints: Vec<Option<(_, Vec<_>)>> =
+            logins.iter().map(|login| login.as_ref().map(fingerprint)).collect();
+        let Some((other, _)) =
+            clusters.iter().zip(&fingerprints).find(|(_, fingerprint)| Some(*fingerprint) != fingerprints.first())
+        else {
             return Vec::new();
         };
         let doubt = format!("the ClusterConfigs {} and {} differ on it: give only one", first.name, other.name);

@@ -119,8 +119,8 @@ impl Logins {
     /// The mappings that are new since `before`, and that do not count only because aws-auth and a ClusterConfig both
     /// map their callers. Applying aws-auth's file once more would undo what eksctl did.
     pub(crate) fn contested_since(&self, before: &Self) -> impl Iterator<Item = &Arc<Mapping>> {
-        let gist = |it: &Mapping| format!("{} {:?} {:?}", it.selector, it.username, it.groups);
-        let mut known: HashSet<String> = before.all_mappings().map(|it| gist(it)).collect();
+        let fingerprint = |it: &Mapping| format!("{} {:?} {:?}", it.selector, it.username, it.groups);
+        let mut known: HashSet<String> = before.all_mappings().map(|it| fingerprint(it)).collect();
         let clusters = self.on_eks.get("").into_iter().flat_map(|written| {
             let added = self.added_sources.iter().flat_map(|(_, source)| &source.mappings);
             added.flat_map(move |added| [(&written.all, added), (added, &written.all)])
@@ -128,7 +128,7 @@ impl Logins {
         let in_both = clusters.flat_map(|(own, other)| own.all().iter().filter(|it| other.get(&it.selector).is_some()));
         in_both.filter(move |mapping| {
             let in_force = self.mappings(Backend::ConfigMap).get(&mapping.selector);
-            in_force.is_some_and(|it| gist(it) != gist(mapping)) && known.insert(gist(mapping))
+            in_force.is_some_and(|it| fingerprint(it) != fingerprint(mapping)) && known.insert(fingerprint(mapping))
         })
     }
 

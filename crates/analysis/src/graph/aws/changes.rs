@@ -8,11 +8,11 @@ use keelgate_iam::account_of;
 use keelgate_iam::policy::{Effect, NamedPolicy, Permissions, is_protected_role};
 use keelgate_sets::{Certainty, Graded, Set};
 
-use super::evaluator::{Keys, Standing};
+use super::evaluator::{Keys, SessionEvaluator};
 use super::permissions::{allows_everything, has_a_deny, is_unrestricted};
 use super::session::{Changes, Session};
-use super::{Link, PrincipalId, linked};
-use crate::graph::node::{Onward, certainty_with};
+use super::{AwsStep, PrincipalId, linked};
+use crate::graph::node::{NewEdge, certainty_with};
 use crate::graph::{Graph, StepKind};
 
 /// The actions by which a principal's rights can grow.
@@ -45,15 +45,15 @@ pub(super) struct Receiver<'r> {
 
 /// Tries the changes that the session `giver` can make to one principal. It keeps the first certain one or, if there is
 /// none, the first that is in doubt.
-struct Options<'o> {
+struct ChangeFinder<'o> {
     graph: &'o Graph<'o>,
-    giver: &'o Standing<'o>,
+    giver: &'o SessionEvaluator<'o>,
     receiver: Receiver<'o>,
     permissions: &'o Permissions,
-    best: Option<(Changes, Link)>,
+    best: Option<(Changes, AwsStep)>,
 }
 
-impl Options<'_> {
+impl ChangeFinder<'_> {
     /// Fills in the receiver's type, so that `iam:Put{}Policy` becomes `iam:PutRolePolicy` for a role.
     fn of_receiver(&self, action: &str) -> String {
         action.replace("{}", if self.receiver.arn.contains(":role/") { "Role" } else { "User" })
@@ -84,7 +84,7 @@ impl Options<'_> {
         if self.best.is_none() || proof.doubts.is_empty() {
             let mut changes = self.receiver.changes.clone();
             change(&mut changes);
-            self.best = Some((changes, Link { kind, action: format!("{action} on {arn}"), proof }));
+            self.best = Some((changes, AwsStep { kind, action: format!("{action} on {arn}"), proof }));
         }
     }
 
@@ -208,35 +208,35 @@ impl Options<'_> {
 }
 
 impl Graph<'_> {
-    fn next_change(&self, giver: &Standing<'_>, receiver: Receiver<'_>) -> Option<(Changes, Link)> {
+    fn next_change(&self, giver: &SessionEvaluator<'_>, receiver: Receiver<'_>) -> Option<(Changes, AwsStep)> {
         let principal = self.aws.principals.get(receiver.id).filter(|it| !is_protected_role(&it.arn))?;
         let permissions = &*self.aws.permissions(receiver.id, principal, receiver.changes);
-        let (mut options, has_all) =
-            (Options { graph: self, giver, receiver, permissions, best: None }, allows_everything(permissions));
+        let (mut finder, has_all) =
+            (ChangeFinder { graph: self, giver, receiver, permissions, best: None }, allows_everything(permissions));
         if !has_all {
-            options.add_allows();
+            finder.add_allows();
         }
-        options.remove_denies(has_all);
-        permissions.boundary.iter().for_each(|boundary| options.remove_boundary(boundary));
+        finder.remove_denies(has_all);
+        permissions.boundary.iter().for_each(|boundary| finder.remove_boundary(boundary));
         for action in ["iam:Tag{}", "iam:Untag{}"]
             .into_iter()
-            .filter(|_| self.aws.mentioned.has_tags && !receiver.changes.is_retagged)
+            .filter(|_| self.aws.references.has_tags && !receiver.changes.is_retagged)
         {
             let doubt = Some("it must give the tags that a condition asks for");
-            options.try_one(StepKind::RemoveLimit, (action, receiver.arn), &[], doubt, |it| it.is_retagged = true);
+            finder.try_one(StepKind::RemoveLimit, (action, receiver.arn), &[], doubt, |it| it.is_retagged = true);
         }
-        options.best
+        finder.best
     }
 
     /// Makes every change that `giver` can make to the receiver, one after another, and describes them as one step.
     /// Changes that are less certain than `certainty` are not made.
     pub(super) fn all_changes(
         &self,
-        giver: &Standing<'_>,
+        giver: &SessionEvaluator<'_>,
         receiver: Receiver<'_>,
         certainty: Certainty,
-    ) -> Option<(Changes, Link)> {
-        let is_usable = |(_, link): &(Changes, Link)| certainty_with(link.proof.doubts.first()) <= certainty;
+    ) -> Option<(Changes, AwsStep)> {
+        let is_usable = |(_, link): &(Changes, AwsStep)| certainty_with(link.proof.doubts.first()) <= certainty;
         let (mut changes, mut all) = self.next_change(giver, receiver).filter(is_usable)?;
         while let Some((more, link)) = self
             .next_change(giver, Receiver { changes: &changes, ..receiver })
@@ -245,7 +245,7 @@ impl Graph<'_> {
         {
             (changes, all) = (
                 more,
-                Link {
+                AwsStep {
                     action: format!("{}, and {}", all.action, link.action),
                     proof: all.proof.and(link.proof),
                     ..all
@@ -256,15 +256,20 @@ impl Graph<'_> {
     }
 
     /// The edges by which a session changes its own principal, or creates a new user or role.
-    pub(super) fn own_changes(&self, id: PrincipalId, standing: &Standing<'_>, allowed: &Graded<Set>) -> Vec<Onward> {
-        let (session, mut onward) = (standing.session, Vec::new());
-        if !is_unrestricted(&standing.permissions) || session.narrowed_by.is_some() || self.aws.mentioned.has_tags {
-            let receiver = Receiver { id, arn: &standing.principal.arn, changes: &session.changes };
+    pub(super) fn own_changes(
+        &self,
+        id: PrincipalId,
+        evaluator: &SessionEvaluator<'_>,
+        allowed: &Graded<Set>,
+    ) -> Vec<NewEdge> {
+        let (session, mut onward) = (evaluator.session, Vec::new());
+        if !is_unrestricted(&evaluator.permissions) || session.narrowed_by.is_some() || self.aws.references.has_tags {
+            let receiver = Receiver { id, arn: &evaluator.principal.arn, changes: &session.changes };
             let change =
-                self.next_change(standing, receiver).filter(|_| !self.aws.is_made(id) || session.changes.has_all);
+                self.next_change(evaluator, receiver).filter(|_| !self.aws.is_made(id) || session.changes.has_all);
             onward.extend(change.map(|(changes, link)| linked(id, Session { changes, ..session.clone() }, link)));
         }
-        onward.extend(["Role", "User"].into_iter().flat_map(|sort| self.making(id, standing, allowed, sort)));
+        onward.extend(["Role", "User"].into_iter().flat_map(|sort| self.creation_edges(id, evaluator, allowed, sort)));
         onward
     }
 }

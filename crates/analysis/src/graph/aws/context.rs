@@ -23,13 +23,15 @@ impl AwsIndex<'_> {
                     .describe_caller(of_account.fold(context, |it, key| it.with(key, account_of(arn))), arn),
             ];
         }
-        let is_picky = |id: &str| {
-            self.mentioned.picky_user_ids.iter().any(|it| it.split(':').next().is_some_and(|start| is_like(start, id)))
+        let tests_sessions = |id: &str| {
+            self.references
+                .session_user_ids
+                .iter()
+                .any(|it| it.split(':').next().is_some_and(|start| is_like(start, id)))
         };
-        let user_id = principal
-            .id
-            .as_ref()
-            .and_then(|id| if is_role { (!is_picky(id)).then(|| format!("{id}:session")) } else { Some(id.clone()) });
+        let user_id = principal.id.as_ref().and_then(|id| {
+            if is_role { (!tests_sessions(id)).then(|| format!("{id}:session")) } else { Some(id.clone()) }
+        });
         let finish = |context: Context| {
             let facts = session.facts.iter().fold(Context::default(), |it, (key, value)| it.with(key, value));
             let context = user_id.iter().fold(context.overridden_by(facts), |it, id| it.with(USER_ID, id));
@@ -47,7 +49,7 @@ impl AwsIndex<'_> {
         let is_open = session.changes.is_retagged
             || (session.tags == Tags::Any && !principal.tags.is_empty() && may_be_tagged(principal, false));
         let open = || {
-            self.mentioned
+            self.references
                 .keys
                 .iter()
                 .filter(|it| it.starts_with(TAG))

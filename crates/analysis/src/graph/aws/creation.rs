@@ -4,24 +4,24 @@ use keelgate_iam::policy::space::{ACTION, TARGET};
 use keelgate_sets::{Certainty, Graded, Pattern, Set};
 
 use super::changes::{BOUNDARY_KEY, Receiver};
-use super::evaluator::Standing;
+use super::evaluator::SessionEvaluator;
 use super::permissions::is_unrestricted;
 use super::session::{Changes, PRINCIPAL_ARN, Session};
-use super::{Link, PrincipalId, linked};
-use crate::graph::node::Onward;
+use super::{AwsStep, PrincipalId, linked};
+use crate::graph::node::NewEdge;
 use crate::graph::{Graph, StepKind};
 
 impl Graph<'_> {
     /// The edges by which a session creates a user or a role, as `sort` says. The name can matter, so three kinds are
     /// tried: an arbitrary one, each that an `aws:PrincipalArn` condition singles out, and each that is mapped into the
     /// cluster although no such principal exists.
-    pub(super) fn making(
+    pub(super) fn creation_edges(
         &self,
         maker_id: PrincipalId,
-        maker: &Standing<'_>,
+        maker: &SessionEvaluator<'_>,
         allowed: &Graded<Set>,
         sort: &str,
-    ) -> Vec<Onward> {
+    ) -> Vec<NewEdge> {
         let (sets, aws, create) = (self.sets, &self.aws, format!("iam:Create{sort}"));
         let start = format!("arn:{}:iam::{}:{}/", maker.partition(), maker.account(), sort.to_lowercase());
         let names = |action: &str| {
@@ -50,7 +50,7 @@ impl Graph<'_> {
         let is_free = |arn: &String| !aws.find(arn).is_some_and(|it| aws.is_read(it));
         let any = (!is_unrestricted(&maker.permissions)).then(|| name_like("*")).flatten().map(|arn| (id, arn, false));
         // A creator that was itself created along the path is skipped. Its own creator could have made these directly.
-        let patterns = aws.mentioned.arn_patterns.iter().filter(|_| !aws.is_made(maker_id) && sets.spend(1));
+        let patterns = aws.references.arn_patterns.iter().filter(|_| !aws.is_made(maker_id) && sets.spend(1));
         let singled_out = patterns.filter_map(|it| name_like(it)).filter(is_free).map(|arn| (id, arn, true));
         // A mapping matches any principal with that name, whereas an access entry is tied to the principal that it was
         // created for.
@@ -59,20 +59,20 @@ impl Graph<'_> {
             .filter_map(|(id, _)| Some((*id, aws.principals.get(*id).filter(|it| it.id.is_none())?.arn.clone(), true)))
             .filter(|(_, arn, _)| sets.fix(free, TARGET, arn) != Set::EMPTY && !arn.contains("/AWSReservedSSO_"));
         (any.into_iter().chain(singled_out).chain(mapped))
-            .flat_map(|(id, arn, is_telling)| self.made_as(maker, (&create, entering), (id, &arn), is_telling))
+            .flat_map(|(id, arn, is_relevant)| self.creation_of(maker, (&create, entering), (id, &arn), is_relevant))
             .collect()
     }
 
     /// The edges to one new principal, with all the policies that its creator can give it. It is tried without a
-    /// boundary, and with each boundary that the creator's policies ask for. `is_telling` says that the name alone
+    /// boundary, and with each boundary that the creator's policies ask for. `is_relevant` says that the name alone
     /// gives access, so the principal is worth creating even without a policy.
-    fn made_as(
+    fn creation_of(
         &self,
-        maker: &Standing<'_>,
+        maker: &SessionEvaluator<'_>,
         (create, entering): (&str, &[&str]),
         (id, arn): (PrincipalId, &str),
-        is_telling: bool,
-    ) -> Vec<Onward> {
+        is_relevant: bool,
+    ) -> Vec<NewEdge> {
         let boundaries = [None].into_iter().chain(maker.values_of(BOUNDARY_KEY).into_iter().map(Some));
         let with = |(boundary, certainty): (Option<&str>, Certainty)| {
             let created = maker.may(create, arn, &[(BOUNDARY_KEY, boundary)])?;
@@ -89,14 +89,14 @@ impl Graph<'_> {
                 Some((changes, link)) => {
                     (changes, format!("{create}{entry}, and {}", link.action), created.and(entered).and(link.proof))
                 }
-                None if is_telling => (changes, format!("{create}{entry} on {arn}"), created.and(entered)),
+                None if is_relevant => (changes, format!("{create}{entry} on {arn}"), created.and(entered)),
                 None => return None,
             };
-            let facts = Vec::from_iter(is_telling.then(|| (PRINCIPAL_ARN.to_owned(), arn.to_owned())));
+            let facts = Vec::from_iter(is_relevant.then(|| (PRINCIPAL_ARN.to_owned(), arn.to_owned())));
             Some(linked(
                 id,
                 Session { changes, facts, ..Session::default() },
-                Link { kind: StepKind::CreatePrincipal, action, proof },
+                AwsStep { kind: StepKind::CreatePrincipal, action, proof },
             ))
         };
         boundaries.flat_map(|it| [(it, Certainty::Sure), (it, Certainty::Doubtful)]).filter_map(with).collect()

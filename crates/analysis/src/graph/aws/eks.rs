@@ -10,13 +10,13 @@ use keelgate_iam::policy::{Asker, Resource};
 use keelgate_sets::{Certainty, Pattern, Set};
 use keelgate_tenants::POD_IDENTITY_SERVICE;
 
-use super::evaluator::{Keys, Standing, proof};
+use super::evaluator::{Keys, SessionEvaluator, proof};
 use super::table::PASS_ROLE;
 use super::trust::ASSUME_ROLE;
-use super::{Link, PrincipalId, linked};
+use super::{AwsStep, PrincipalId, linked};
 use crate::estate::cloud::access_policies;
-use crate::graph::disguise::Disguise;
-use crate::graph::node::{Actor, How, Node, Onward, certainty_with};
+use crate::graph::identity_choice::IdentityChoice;
+use crate::graph::node::{Actor, How, NewEdge, Node, certainty_with};
 use crate::graph::ways::Lead;
 use crate::graph::{Graph, StepKind};
 use crate::space::{Choices, NAME, NAMESPACE, Proof};
@@ -31,9 +31,9 @@ const CLUSTER_ADMIN: &str = "AmazonEKSClusterAdminPolicy";
 const RESERVED: [&str; 5] = ["system:", "eks:", "aws:", "amazon:", "iam:"];
 
 /// Evaluates the calls that one session may make to EKS about the cluster.
-struct Calls<'c> {
+struct EksCalls<'c> {
     graph: &'c Graph<'c>,
-    standing: &'c Standing<'c>,
+    evaluator: &'c SessionEvaluator<'c>,
     /// The principal whose access entry would be created or changed.
     id: PrincipalId,
     arn: &'c str,
@@ -43,13 +43,13 @@ struct Calls<'c> {
     least: Certainty,
 }
 
-impl Calls<'_> {
+impl EksCalls<'_> {
     /// What allows an action on the cluster or, if `sort` is given, on one of its resources of that type, such as
     /// `access-entry`.
     fn may(&self, action: &str, sort: Option<&str>, keys: Keys<'_>) -> Option<Proof> {
-        let (standing, sets) = (self.standing, self.graph.sets);
+        let (evaluator, sets) = (self.evaluator, self.graph.sets);
         let Some(cluster) = self.cluster else {
-            let proof = standing.may_under(sets, action, &format!("arn:{}:eks:", standing.partition()), keys)?;
+            let proof = evaluator.may_under(sets, action, &format!("arn:{}:eks:", evaluator.partition()), keys)?;
             return Some(
                 proof.doubting([
                     "the cluster must be one that this is allowed on: add the output of `aws eks describe-cluster`"
@@ -59,7 +59,7 @@ impl Calls<'_> {
         };
         let keys: Vec<_> = keys.iter().copied().chain([("eks:clusterName", cluster.rsplit('/').next())]).collect();
         match sort {
-            None => standing.may(action, cluster, &keys),
+            None => evaluator.may(action, cluster, &keys),
             Some(sort) => {
                 let mut start = format!("{}/", cluster.replacen(":cluster/", &format!(":{sort}/"), 1));
                 // An entry's ARN goes on with its principal's type, account and name.
@@ -68,7 +68,7 @@ impl Calls<'_> {
                     let name = self.arn.rsplit('/').next().unwrap_or_default();
                     start += &format!("{kind}/{}/{name}/", account_of(self.arn));
                 }
-                standing.may_under(sets, action, &start, &keys)
+                evaluator.may_under(sets, action, &start, &keys)
             }
         }
     }
@@ -96,30 +96,30 @@ impl Calls<'_> {
         Some((actions, self.may("eks:UpdateClusterConfig", None, &[])?.and(proof)))
     }
 
-    fn edge(&self, to: Node, kind: StepKind, action: String, proof: Proof) -> Onward {
-        Onward {
+    fn edge(&self, to: Node, kind: StepKind, action: String, proof: Proof) -> NewEdge {
+        NewEdge {
             to,
             certainty: certainty_with(proof.doubts.first()).max(self.least),
-            how: How::Link(Rc::new(Link { kind, action, proof })),
+            how: How::AwsStep(Rc::new(AwsStep { kind, action, proof })),
         }
     }
 
     /// An edge for each access policy that the session may associate with the entry. The search stops at cluster-wide
     /// admin rights, since nothing gives more.
-    fn by_access_policies(&self) -> Vec<Onward> {
+    fn by_access_policies(&self) -> Vec<NewEdge> {
         let (sets, space, mut onward) = (self.graph.sets, self.graph.space, Vec::new());
         let Some((actions, entered)) = self.entry(&[("eks:kubernetesGroups", None), ("eks:username", None)], true)
         else {
             return onward;
         };
-        let listed = self.standing.values_of("eks:policyArn").into_iter().filter_map(|arn| arn.rsplit('/').next());
-        let namespaces = [self.standing.patterns_of("eks:namespaces"), vec!["*"]].concat();
+        let listed = self.evaluator.values_of("eks:policyArn").into_iter().filter_map(|arn| arn.rsplit('/').next());
+        let namespaces = [self.evaluator.patterns_of("eks:namespaces"), vec!["*"]].concat();
         let known = access_policies::names();
         let names: IndexSet<&str> =
             [CLUSTER_ADMIN].into_iter().chain(known.iter().map(String::as_str)).chain(listed).collect();
         for name in names {
-            let arn = format!("arn:{}:eks::aws:cluster-access-policy/{name}", self.standing.partition());
-            let rules = access_policies::rules(name, &self.standing.principal.location);
+            let arn = format!("arn:{}:eks::aws:cluster-access-policy/{name}", self.evaluator.partition());
+            let rules = access_policies::rules(name, &self.evaluator.principal.location);
             let doubt = rules.is_none().then(|| format!("what {name} grants is not modelled"));
             let rules = rules.map_or(Set::ALL, |rules| sets.any(rules.iter().map(|rule| space.of_rule(rule))));
             for namespace in [None].into_iter().chain(namespaces.iter().copied().map(Some)) {
@@ -161,19 +161,22 @@ impl Calls<'_> {
 
     /// The edges by which the session chooses its user name and groups, with an access entry or an identity provider of
     /// its own.
-    fn by_names(&self) -> Vec<Onward> {
-        let (sets, standing) = (self.graph.sets, self.standing);
+    fn by_names(&self) -> Vec<NewEdge> {
+        let (sets, evaluator) = (self.graph.sets, self.evaluator);
         let unreserved = |starts: &[&str]| sets.not(sets.one_of(NAME, starts.iter().map(|it| Pattern::prefix(it))));
         let (users, groups, own) = (unreserved(&RESERVED), unreserved(&["system:"]), sets.is(NAME, self.arn));
-        let disguise = |users, groups| {
-            Node::Disguise(Disguise { choices: Choices { users, groups, extras: Set::EMPTY }, accounts: Set::EMPTY })
+        let choice = |users, groups| {
+            Node::IdentityChoice(IdentityChoice {
+                choices: Choices { users, groups, extras: Set::EMPTY },
+                accounts: Set::EMPTY,
+            })
         };
         let mut options = vec![
             (Some("any"), Some("any"), users, groups),
             (None, Some("any"), own, groups),
             (Some("any"), None, users, Set::EMPTY),
         ];
-        let tested = |key| standing.patterns_of(key).into_iter();
+        let tested = |key| evaluator.patterns_of(key).into_iter();
         let like = |pattern: &str, all| sets.and(sets.matching(NAME, &Pattern::wildcard(pattern)), all);
         options.extend(tested("eks:kubernetesGroups").map(|group| (None, Some(group), own, like(group, groups))));
         options.extend(tested("eks:username").map(|user| (Some(user), None, like(user, users), Set::EMPTY)));
@@ -183,34 +186,34 @@ impl Calls<'_> {
             else {
                 continue;
             };
-            onward.push(self.edge(disguise(users, groups), StepKind::AccessEntry, actions.join(", "), proof));
+            onward.push(self.edge(choice(users, groups), StepKind::AccessEntry, actions.join(", "), proof));
             if user.and(group).is_some() {
                 break;
             }
         }
-        if self.arn != standing.principal.arn {
+        if self.arn != evaluator.principal.arn {
             return onward;
         }
         onward.extend(self.as_node());
         let by_provider = self.may("eks:AssociateIdentityProviderConfig", None, &[]);
         onward.extend(by_provider.map(|it| {
-            self.edge(disguise(groups, groups), StepKind::AccessEntry, "eks:AssociateIdentityProviderConfig".into(), it)
+            self.edge(choice(groups, groups), StepKind::AccessEntry, "eks:AssociateIdentityProviderConfig".into(), it)
         }));
         onward
     }
 
     /// The edge to a kubelet's identity, by an access entry of a node's type. Such an entry is always for a role, and
     /// one for EC2 also needs `iam:PassRole` on that role.
-    fn as_node(&self) -> Option<Onward> {
-        let standing = self.standing;
+    fn as_node(&self) -> Option<NewEdge> {
+        let evaluator = self.evaluator;
         let of_type = |kind| {
             let keys = [("eks:accessEntryType", Some(kind)), ("eks:username", None), ("eks:kubernetesGroups", None)];
             self.entry(&keys, false).filter(|(actions, _)| actions.contains(&CREATE))
         };
-        let roles = format!("arn:{}:iam::{}:role/", standing.partition(), standing.account());
-        let (actions, proof) = match standing.may_under(self.graph.sets, PASS_ROLE, &roles, &[]) {
+        let roles = format!("arn:{}:iam::{}:role/", evaluator.partition(), evaluator.account());
+        let (actions, proof) = match evaluator.may_under(self.graph.sets, PASS_ROLE, &roles, &[]) {
             Some(_) => of_type("EC2_LINUX").or_else(|| of_type("FARGATE_LINUX"))?,
-            None if standing.principal.arn.starts_with(&roles) => of_type("FARGATE_LINUX")?,
+            None if evaluator.principal.arn.starts_with(&roles) => of_type("FARGATE_LINUX")?,
             None => return None,
         };
         let proof = proof.doubting(["it must get a session of the entry's role that is named after a node".to_owned()]);
@@ -225,11 +228,11 @@ impl Calls<'_> {
             let actor = Actor { login: Some(id), ..Actor::new(graph.aws.party(self.id), graph.side.caller_of(login)) };
             login.doubt.is_none() && graph.sets.meet(*graph.usable_rights(&actor).at(Certainty::Sure), running)
         };
-        self.standing.session.pod.is_some() || graph.aws.logins_of(self.id).any(runs_pods)
+        self.evaluator.session.pod.is_some() || graph.aws.logins_of(self.id).any(runs_pods)
     }
 
-    fn by_associations(&self) -> Vec<Onward> {
-        let (aws, standing, [create, update]) = (&self.graph.aws, self.standing, ASSOCIATING);
+    fn by_associations(&self) -> Vec<NewEdge> {
+        let (aws, evaluator, [create, update]) = (&self.graph.aws, self.evaluator, ASSOCIATING);
         let by_updating = || {
             Some(
                 self.may(update, Some("podidentityassociation"), &[])?
@@ -243,12 +246,12 @@ impl Calls<'_> {
         };
         let associated =
             associated.doubting((!self.has_a_pod()).then(|| "it must also control a pod in the cluster".to_owned()));
-        let pod = standing.session.pod.as_ref();
+        let pod = evaluator.session.pod.as_ref();
         let link = |id: PrincipalId| {
             let role =
-                aws.principals.get(id).filter(|it| account_of(&it.arn) == standing.account() && id != self.id)?;
+                aws.principals.get(id).filter(|it| account_of(&it.arn) == evaluator.account() && id != self.id)?;
             let passed =
-                standing.may("iam:PassRole", &role.arn, &[("iam:PassedToService", Some(POD_IDENTITY_SERVICE))])?;
+                evaluator.may("iam:PassRole", &role.arn, &[("iam:PassedToService", Some(POD_IDENTITY_SERVICE))])?;
             let resource = Resource::of_role(&role.arn, role.trust.as_ref(), &role.tags);
             let trusting = |pod| {
                 proof(
@@ -266,7 +269,7 @@ impl Calls<'_> {
             let (pod, trusted) =
                 pod.and_then(|it| Some((Some(it), trusting(Some(it))?))).or_else(|| Some((None, trusting(None)?)))?;
             let session = pod.map(|it| aws.session_of_pod(it, true)).unwrap_or_default().trimmed(aws, id);
-            let link = Link {
+            let link = AwsStep {
                 kind: StepKind::Associate,
                 action: format!("{action}, iam:PassRole"),
                 proof: associated.clone().and(passed).and(trusted),
@@ -280,7 +283,12 @@ impl Calls<'_> {
 impl Graph<'_> {
     /// `None` unless the cluster may be an EKS cluster in the session's own account, since EKS takes no calls from
     /// others.
-    fn calls<'c>(&'c self, id: PrincipalId, standing: &'c Standing<'c>, least: Certainty) -> Option<Calls<'c>> {
+    fn calls<'c>(
+        &'c self,
+        id: PrincipalId,
+        evaluator: &'c SessionEvaluator<'c>,
+        least: Certainty,
+    ) -> Option<EksCalls<'c>> {
         let cloud = &self.estate.cloud;
         let has_issuer_of_eks = cloud.issuers.iter().flatten().any(|it| it.starts_with("oidc.eks."));
         let is_on_eks = cloud.is_eks()
@@ -288,9 +296,9 @@ impl Graph<'_> {
             || !cloud.pod_identities.is_empty()
             || (self.estate.has_logins() && !self.estate.logins.has_settings());
         let (cluster, arn) = (cloud.cluster.as_deref(), &self.aws.principals.get(id)?.arn);
-        (is_on_eks && cluster.is_none_or(|it| account_of(it) == standing.account())).then_some(Calls {
+        (is_on_eks && cluster.is_none_or(|it| account_of(it) == evaluator.account())).then_some(EksCalls {
             graph: self,
-            standing,
+            evaluator,
             id,
             arn,
             cluster,
@@ -300,8 +308,8 @@ impl Graph<'_> {
 
     /// Whether the session can give itself an access entry and an access policy. If so, it gains nothing by changing
     /// another principal's entry.
-    pub(super) fn chooses_own_entry(&self, id: PrincipalId, standing: &Standing<'_>) -> bool {
-        self.calls(id, standing, Certainty::Sure).is_none_or(|calls| {
+    pub(super) fn chooses_own_entry(&self, id: PrincipalId, evaluator: &SessionEvaluator<'_>) -> bool {
+        self.calls(id, evaluator, Certainty::Sure).is_none_or(|calls| {
             let is_sure = |proof: Proof| proof.doubts.len() <= usize::from(calls.cluster.is_none());
             calls.entry(&[], false).is_some_and(|(_, proof)| is_sure(proof))
                 && calls.may(ASSOCIATE, Some("access-entry"), &[]).is_some_and(is_sure)
@@ -309,7 +317,7 @@ impl Graph<'_> {
     }
 
     /// The edges that principal `id` gets if `giver` creates or changes its access entry.
-    pub(super) fn by_entry_of(&self, id: PrincipalId, giver: &Standing<'_>) -> Vec<Onward> {
+    pub(super) fn by_entry_of(&self, id: PrincipalId, giver: &SessionEvaluator<'_>) -> Vec<NewEdge> {
         let calls = self.calls(id, giver, Certainty::Sure).filter(|_| self.is_open(StepKind::AccessEntry));
         calls.into_iter().flat_map(|it| [it.by_access_policies(), it.by_names()]).flatten().collect()
     }
@@ -319,11 +327,11 @@ impl Graph<'_> {
     pub(super) fn by_changing_eks(
         &self,
         id: PrincipalId,
-        standing: &Standing<'_>,
+        evaluator: &SessionEvaluator<'_>,
         least: Certainty,
         has_all_roles: bool,
-    ) -> Vec<Onward> {
-        let (Some(calls), mut onward) = (self.calls(id, standing, least), Vec::new()) else { return Vec::new() };
+    ) -> Vec<NewEdge> {
+        let (Some(calls), mut onward) = (self.calls(id, evaluator, least), Vec::new()) else { return Vec::new() };
         if self.is_open(StepKind::AccessEntry) {
             onward.extend(calls.by_access_policies());
             onward.extend(calls.by_names());

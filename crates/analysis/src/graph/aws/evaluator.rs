@@ -17,7 +17,7 @@ use crate::estate::cloud::Principal;
 use crate::space::{Evidence, Proof};
 
 /// Evaluates IAM requests for one session, with its changes applied to the policies.
-pub(super) struct Standing<'a> {
+pub(super) struct SessionEvaluator<'a> {
     pub(super) index: &'a AwsIndex<'a>,
     pub(super) principal: &'a Principal,
     pub(super) session: &'a Session,
@@ -29,7 +29,7 @@ pub(super) struct Standing<'a> {
 }
 
 impl AwsIndex<'_> {
-    pub(super) fn standing<'a>(&'a self, id: PrincipalId, session: &'a Session) -> Option<Standing<'a>> {
+    pub(super) fn evaluator<'a>(&'a self, id: PrincipalId, session: &'a Session) -> Option<SessionEvaluator<'a>> {
         let principal: &Principal = self.principals.get(id)?;
         let mut surroundings = Cow::Borrowed(&*self.surroundings);
         for (arn, rewrite) in &session.changes.rewritten {
@@ -40,7 +40,7 @@ impl AwsIndex<'_> {
             true => (Cow::default(), self.contexts(&super::unread(STRANGER.into(), None), session)),
             false => (self.permissions(id, principal, &session.changes), self.contexts(principal, session)),
         };
-        Some(Standing { index: self, principal, session, permissions, surroundings, contexts })
+        Some(SessionEvaluator { index: self, principal, session, permissions, surroundings, contexts })
     }
 }
 
@@ -54,7 +54,7 @@ fn with_keys(context: &Context, keys: Keys<'_>) -> Context {
     })
 }
 
-impl Standing<'_> {
+impl SessionEvaluator<'_> {
     pub(super) fn account(&self) -> &str {
         account_of(&self.principal.arn)
     }
@@ -163,8 +163,8 @@ impl Standing<'_> {
         role: Option<&Principal>,
     ) -> Option<Proof> {
         self.may_as_it_is(action, arn, resource, keys, role).or_else(|| {
-            let is_telling = self.index.mentioned.has_resource_tags && resource.service() == "iam";
-            let tags = resource.tags.clone().filter(|_| is_telling)?;
+            let is_relevant = self.index.references.has_resource_tags && resource.service() == "iam";
+            let tags = resource.tags.clone().filter(|_| is_relevant)?;
             let (sort, plain) = (
                 if arn.contains(":role/") { "Role" } else { "User" },
                 Resource { tags: Some(tags), ..Resource::unread(arn) },

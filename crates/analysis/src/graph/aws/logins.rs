@@ -8,7 +8,7 @@ use keelgate_sets::{Certainty, Pattern, Set};
 use super::{LoginId, PrincipalId};
 use crate::Login;
 use crate::estate::logins::{ANY_SESSION, SOME_NODE};
-use crate::graph::node::{Actor, How, Node, Onward, certainty_with};
+use crate::graph::node::{Actor, How, NewEdge, Node, certainty_with};
 use crate::graph::ways::Lead;
 use crate::graph::{Graph, Party, StepKind};
 use crate::space::{Caller, Evidence, Proof};
@@ -23,7 +23,7 @@ fn session_for<'n>(template: &str, name: &'n str) -> Option<&'n str> {
 }
 
 impl Graph<'_> {
-    pub(super) fn logins_for(&self, id: PrincipalId) -> Vec<Onward> {
+    pub(super) fn logins_for(&self, id: PrincipalId) -> Vec<NewEdge> {
         let mut onward = Vec::new();
         for (id, login) in self.aws.logins_of(id).filter(|_| self.is_open(StepKind::Login)) {
             let actor = |caller: Caller| Actor {
@@ -31,9 +31,9 @@ impl Graph<'_> {
                 ..Actor::new(Party::Subject(Subject::User(caller.identity.user.clone())), caller)
             };
             let (caller, certainty) = (self.side.caller_of(login), certainty_with(login.doubt.as_ref()));
-            onward.push(Onward { to: actor(caller.clone()).into(), certainty, how: How::Login(id, false) });
+            onward.push(NewEdge { to: actor(caller.clone()).into(), certainty, how: How::Login(id, false) });
             let mut chosen: Vec<Node> = Vec::new();
-            for session in self.telling_sessions(login) {
+            for session in self.relevant_sessions(login) {
                 let mut caller = caller.clone();
                 let names = caller.identity.groups.iter_mut().chain([&mut caller.identity.user]);
                 names.for_each(|name| *name = name.replace(ANY_SESSION, &session));
@@ -42,7 +42,7 @@ impl Graph<'_> {
             let is_any_node =
                 login.identity.node_name().is_some_and(|it| it.contains(SOME_NODE) || it.contains(ANY_SESSION));
             chosen.extend(is_any_node.then_some(Node::Hub(Lead::Kubelet, Set::ALL)));
-            onward.extend(chosen.into_iter().map(|to| Onward {
+            onward.extend(chosen.into_iter().map(|to| NewEdge {
                 to,
                 certainty: Certainty::Doubtful,
                 how: How::Login(id, true),
@@ -52,7 +52,7 @@ impl Graph<'_> {
     }
 
     /// The session names with which a login gets a user name or a group that a binding or the chain refers to.
-    fn telling_sessions(&self, login: &Login<'_>) -> Vec<String> {
+    fn relevant_sessions(&self, login: &Login<'_>) -> Vec<String> {
         let identity = &login.identity;
         let templates = identity
             .groups

@@ -38,7 +38,7 @@ pub(super) use outsiders::{is_outsider, is_saml};
 pub(super) use pooling::Pooled;
 pub(super) use session::Session;
 
-use super::node::{How, Node, Onward, certainty_with};
+use super::node::{How, NewEdge, Node, certainty_with};
 use super::target::{READ, WRITE};
 use super::{Party, Scope, StepKind, Target};
 use crate::estate::cloud::Principal;
@@ -53,7 +53,7 @@ const MADE: &str = "NEW";
 
 /// A step that IAM allows, or may.
 #[derive(Clone)]
-pub(super) struct Link {
+pub(super) struct AwsStep {
     pub(super) kind: StepKind,
     pub(super) action: String,
     pub(super) proof: Proof,
@@ -72,14 +72,14 @@ pub(crate) struct AwsIndex<'e> {
     asked_buckets: Vec<Resource>,
     /// The sources that it names. An outsider among them stands for everyone who fits the name.
     asked_sources: Vec<PrincipalId>,
-    mentioned: references::Mentioned,
+    references: references::PolicyReferences,
     takeable: RefCell<takeover::Takeable>,
     /// The actions that change IAM or hand a role to a service, and those that change EKS.
     leading_on: [Set; 2],
     by_key: HashMap<String, PrincipalId>,
     /// In the order of their principals.
     logins: Vec<(PrincipalId, Login<'e>)>,
-    trusting: trust::Trusting<'e>,
+    trusting: trust::TrustIndex<'e>,
     given_a_role: BTreeSet<ObjectName>,
     /// Sets hold actions in lower case.
     spellings: RefCell<HashMap<String, String>>,
@@ -147,11 +147,11 @@ fn once_each(targets: &[Target], resource: fn(&Target) -> Option<Resource>) -> V
     targets.iter().filter_map(resource).filter(|it| seen.insert(it.arn.clone())).collect()
 }
 
-fn linked(to: PrincipalId, session: Session, link: Link) -> Onward {
-    Onward {
+fn linked(to: PrincipalId, session: Session, link: AwsStep) -> NewEdge {
+    NewEdge {
         to: Node::Principal(to, Rc::new(session)),
         certainty: certainty_with(link.proof.doubts.first()),
-        how: How::Link(Rc::new(link)),
+        how: How::AwsStep(Rc::new(link)),
     }
 }
 
@@ -174,7 +174,7 @@ impl<'e> AwsIndex<'e> {
         let of_resources = rewrite::REWRITING.map(|(action, _)| action).into_iter().chain([outsiders::UPDATE_SAML]);
         let lists = [of_iam.chain(of_resources).collect(), [&eks::ENTERING[..], &eks::ASSOCIATING].concat()];
         let leading_on = lists.map(|all| if cloud.principals.is_empty() { Set::EMPTY } else { actions(all) });
-        let (asked, mentioned) = (once_each(scope.targets, resource_of), references::Mentioned::new(cloud));
+        let (asked, references) = (once_each(scope.targets, resource_of), references::PolicyReferences::new(cloud));
         let principals = cloud.principals.values().map(|it| without(it, &side.removed)).collect();
         let by_key = cloud.principals.keys().map(|arn| key(arn)).zip(0..).collect();
         let mut index = Self {
@@ -185,7 +185,7 @@ impl<'e> AwsIndex<'e> {
             asked,
             asked_buckets: once_each(scope.targets, buckets_of),
             asked_sources: Vec::new(),
-            mentioned,
+            references,
             takeable,
             leading_on,
             by_key,
@@ -208,7 +208,7 @@ impl<'e> AwsIndex<'e> {
         let named =
             cloud.pod_identities.iter().map(|it| &it.account).chain(cloud.annotations.iter().map(|it| &it.account));
         index.given_a_role = tenants.chain(named.cloned()).collect();
-        index.trusting = trust::Trusting::new(&index);
+        index.trusting = trust::TrustIndex::new(&index);
         for (id, principal) in index.principals.iter().enumerate().filter(|_| estate.has_logins()) {
             let Ok(arn) = principal.arn.parse() else { continue };
             let caller = Caller { arn, user_id: principal.id.clone(), access_key_id: None };
@@ -236,7 +236,7 @@ impl<'e> AwsIndex<'e> {
     /// All that a principal may do by itself, with the conditions that this hangs on. None for an identity provider.
     pub(crate) fn requests_of(&self, sets: &keelgate_sets::Sets, arn: &str) -> Option<Set> {
         let session = Session::default();
-        Some(self.standing(self.find(arn).filter(|_| !is_outsider(arn))?, &session)?.requests(sets))
+        Some(self.evaluator(self.find(arn).filter(|_| !is_outsider(arn))?, &session)?.requests(sets))
     }
 
     fn made(&self, start: &str) -> Option<PrincipalId> {

@@ -12,12 +12,12 @@ use keelgate_iam::policy::{Asker, Condition, Context, Resource, Statement, is_pr
 use keelgate_sets::Pattern;
 use keelgate_tenants::WEB_IDENTITY;
 
-use super::evaluator::{Standing, proof};
+use super::evaluator::{SessionEvaluator, proof};
 use super::session::Session;
 use super::trust::{ASSUME_ROLE, named};
-use super::{AwsIndex, Link, PrincipalId, linked, most_certain};
+use super::{AwsIndex, AwsStep, PrincipalId, linked, most_certain};
 use crate::estate::cloud::Principal;
-use crate::graph::node::Onward;
+use crate::graph::node::NewEdge;
 use crate::graph::{Graph, StepKind};
 use crate::space::Proof;
 
@@ -111,7 +111,7 @@ impl AwsIndex<'_> {
 impl Graph<'_> {
     /// The edges to the roles that an outsider can assume. With `is_any_holder`, the name stands for every token that
     /// matches it, including one that also has the claims that another role asks for.
-    pub(super) fn roles_for_outsider(&self, name: &str, is_any_holder: bool) -> Vec<Onward> {
+    pub(super) fn roles_for_outsider(&self, name: &str, is_any_holder: bool) -> Vec<NewEdge> {
         let links = self.links_of_outsider(name, is_any_holder).into_iter();
         links.map(|(id, link)| linked(id, Session::default(), link)).collect()
     }
@@ -119,16 +119,16 @@ impl Graph<'_> {
     /// The edges by which a session takes over a SAML provider. Whoever may replace the provider's certificate can sign
     /// assertions for any role that trusts it. With `has_all_roles`, only the roles that AWS protects from changes are
     /// left to gain.
-    pub(super) fn by_changing_providers(&self, standing: &Standing<'_>, has_all_roles: bool) -> Vec<Onward> {
+    pub(super) fn by_changing_providers(&self, evaluator: &SessionEvaluator<'_>, has_all_roles: bool) -> Vec<NewEdge> {
         let (aws, mut onward) = (&self.aws, Vec::new());
-        let is_own = |it: &&str| is_saml(it) && account_of(it) == standing.account();
+        let is_own = |it: &&str| is_saml(it) && account_of(it) == evaluator.account();
         for provider in aws.trusted_providers().into_iter().filter(is_own) {
             let is_open = self.is_open(StepKind::ChangeTrust);
-            let Some(changed) = is_open.then(|| standing.may(UPDATE_SAML, provider, &[])).flatten() else { continue };
+            let Some(changed) = is_open.then(|| evaluator.may(UPDATE_SAML, provider, &[])).flatten() else { continue };
             for (id, link) in self.links_of_outsider(provider, false) {
                 let is_protected = aws.principals.get(id).is_some_and(|it| is_protected_role(&it.arn));
                 let doubt = is_protected.then(|| "AWS must let it change the provider of its own roles".to_owned());
-                let link = Link {
+                let link = AwsStep {
                     kind: StepKind::ChangeTrust,
                     action: format!("{UPDATE_SAML} on {provider}, and {}", link.action),
                     proof: changed.clone().and(link.proof).doubting(doubt),
@@ -141,12 +141,12 @@ impl Graph<'_> {
 
     /// If the question is about a whole account whose IAM was not read: the edges to those of its users and roles that
     /// some policy names.
-    pub(super) fn members_of(&self, id: PrincipalId) -> Vec<Onward> {
+    pub(super) fn members_of(&self, id: PrincipalId) -> Vec<NewEdge> {
         let aws = &self.aws;
         let root = aws.principals.get(id).filter(|it| it.arn.ends_with(":root") && aws.asked_sources.contains(&id));
         let Some(account) = root.map(|it| account_of(&it.arn)) else { return Vec::new() };
         let is_member = |it: &str| it.contains('/') && !is_outsider(it) && account_of(it) == account;
-        let link = Link {
+        let link = AwsStep {
             kind: StepKind::AssumeRole,
             action: ASSUME_ROLE.into(),
             proof: Proof::default().doubting(["the account decides who gets its users and roles".to_owned()]),
@@ -158,7 +158,7 @@ impl Graph<'_> {
 
     /// The roles that an outsider can assume, each with its step. A provider's name without claims stands for all of
     /// its outsiders together.
-    fn links_of_outsider(&self, name: &str, is_any_holder: bool) -> Vec<(PrincipalId, Link)> {
+    fn links_of_outsider(&self, name: &str, is_any_holder: bool) -> Vec<(PrincipalId, AwsStep)> {
         let (aws, provider) = (&self.aws, provider_of(name));
         let (kind, action) = if is_saml(provider) {
             (StepKind::Saml, "sts:AssumeRoleWithSAML")
@@ -178,15 +178,15 @@ impl Graph<'_> {
             let own = pairs(name);
             let trusted = |(token, holder): (Context, Claims)| {
                 let is_untold = |claim: &&String| name != provider && own.iter().all(|(it, _)| it != *claim);
-                let untold = holder.iter().filter(|(claim, it)| is_untold(claim) && !it.is_any());
+                let unexplained = holder.iter().filter(|(claim, it)| is_untold(claim) && !it.is_any());
                 let doubts: Vec<String> =
-                    untold.map(|(claim, it)| format!("its token must also have {claim}={it}")).collect();
+                    unexplained.map(|(claim, it)| format!("its token must also have {claim}={it}")).collect();
                 Some(
                     proof(aws.surroundings.trusts(&resource, Asker::Federated(provider), action, &token), role)?
                         .doubting(doubts),
                 )
             };
-            Some((id, Link { kind, action: action.into(), proof: most_certain(tokens.filter_map(trusted))? }))
+            Some((id, AwsStep { kind, action: action.into(), proof: most_certain(tokens.filter_map(trusted))? }))
         };
         let subject = merged(pairs(name)).and_then(|it| Some(it.get("sub")?.filled(SOME_VALUE)));
         let roles = aws.trusting_provider(

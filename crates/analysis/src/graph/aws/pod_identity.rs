@@ -35,7 +35,7 @@ impl AwsIndex<'_> {
         Some(match (first, &target.trust) {
             (Some(first), Some(_)) => {
                 let session = self.session_of_pod(&association.account, association.has_tags);
-                all.and(self.standing(first, &session)?.may_assume(ASSUME_ROLE, target)?)
+                all.and(self.evaluator(first, &session)?.may_assume(ASSUME_ROLE, target)?)
             }
             (Some(_), None) => all.doubting(unread()),
             (None, _) => all,

@@ -8,12 +8,12 @@ use keelgate_iam::policy::space::{ACTION, TARGET};
 use keelgate_sets::{Certainty, Pattern, Set};
 
 use super::changes::{CHANGING, Receiver};
-use super::evaluator::Standing;
+use super::evaluator::SessionEvaluator;
 use super::permissions::is_unrestricted;
 use super::session::{Changes, Session};
-use super::{Link, PrincipalId};
+use super::{AwsStep, PrincipalId};
 use crate::graph::closure::Closure;
-use crate::graph::node::{How, Node, NodeId, Onward};
+use crate::graph::node::{How, NewEdge, Node, NodeId};
 use crate::graph::{Graph, StepKind};
 use crate::space::{NAME, Proof};
 
@@ -32,7 +32,7 @@ impl Graph<'_> {
             let Node::Principal(id, session) = node else { continue };
             let [changes_iam, enters] = [changing, entering].map(|it| sets.meet(contents.holds.at(certainty).aws, it));
             let Some(giver) = ((changes_iam || enters) && session.changes.rewritten.is_empty())
-                .then(|| self.aws.standing(*id, session))
+                .then(|| self.aws.evaluator(*id, session))
                 .flatten()
             else {
                 continue;
@@ -59,7 +59,7 @@ impl Graph<'_> {
                 );
                 let entry = (enters && !self.by_entry_of(receiver, &giver).is_empty()).then(|| {
                     let action = format!("choose the access entry of {}", principal.arn);
-                    let link = Link { kind: StepKind::AccessEntry, action, proof: Proof::default() };
+                    let link = AwsStep { kind: StepKind::AccessEntry, action, proof: Proof::default() };
                     (Changes { entry_by: Some((*id, Rc::clone(session))), ..Changes::default() }, link)
                 });
                 let all = changed.into_iter().chain(entry);
@@ -71,7 +71,7 @@ impl Graph<'_> {
             let to = Node::Principal(receiver, Rc::new(Session { changes, ..Session::default() }));
             let is_new = |id| self.outgoing(holder).all(|(_, edge)| edge.to != id || edge.certainty > certainty);
             if self.nodes.get_index_of(&to).is_none_or(is_new) {
-                self.add_edge(holder, Onward { to, certainty, how: How::Change(giver, Rc::new(link)) });
+                self.add_edge(holder, NewEdge { to, certainty, how: How::Change(giver, Rc::new(link)) });
             }
             self.pooled.extend([(holder, giver, receiver, certainty)]);
         }
@@ -80,14 +80,19 @@ impl Graph<'_> {
 
     /// The principals in the giver's account that some node reaches along with the giver. Each comes with the last node
     /// from which both can be reached, where the new edge will start.
-    fn receivers(&self, closure: &Closure, giver_id: NodeId, giver: &Standing<'_>) -> Vec<(NodeId, PrincipalId)> {
+    fn receivers(
+        &self,
+        closure: &Closure,
+        giver_id: NodeId,
+        giver: &SessionEvaluator<'_>,
+    ) -> Vec<(NodeId, PrincipalId)> {
         let (sets, mut found) = (self.sets, Vec::new());
         let start = format!("arn:{}:iam::{}:", giver.partition(), giver.account());
         let in_account = sets.matching(NAME, &Pattern::prefix(&start));
         let all_of_iam =
             sets.and(sets.matching(ACTION, &Pattern::prefix("iam:")), sets.matching(TARGET, &Pattern::prefix(&start)));
         let Some(first) = closure.component_of(giver_id) else { return found };
-        if is_unrestricted(&giver.permissions) && self.aws.mentioned.principals.is_empty() {
+        if is_unrestricted(&giver.permissions) && self.aws.references.principals.is_empty() {
             return found;
         }
         let mut gets_there = vec![false; closure.components.len()];
@@ -113,7 +118,7 @@ impl Graph<'_> {
                 && sets.includes(component.holdings.aws, all_of_iam)
                 && is_unrestricted(&giver.permissions);
             let is_worth_it =
-                |arn: &&Rc<str>| !is_administrator || self.aws.mentioned.principals.iter().any(|it| is_like(it, arn));
+                |arn: &&Rc<str>| !is_administrator || self.aws.references.principals.iter().any(|it| is_like(it, arn));
             let ids = arns
                 .iter()
                 .filter(is_worth_it)

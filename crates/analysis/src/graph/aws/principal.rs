@@ -5,10 +5,10 @@ use keelgate_iam::policy::Resource;
 use keelgate_iam::policy::space::{ACTION, TARGET};
 use keelgate_sets::{Certainty, Graded, Pattern, Set};
 
-use super::evaluator::Standing;
+use super::evaluator::SessionEvaluator;
 use super::session::Session;
 use super::{PrincipalId, is_outsider};
-use crate::graph::node::{Holdings, Onward};
+use crate::graph::node::{Holdings, NewEdge};
 use crate::graph::onward::objects_like;
 use crate::graph::{Graph, Target};
 use crate::space::{NAME, Proof};
@@ -18,11 +18,11 @@ impl Graph<'_> {
         &self,
         id: PrincipalId,
         session: &Session,
-    ) -> (Graded<Holdings>, Vec<Onward>) {
-        let (sets, aws, Some(standing)) = (self.sets, &self.aws, self.aws.standing(id, session)) else {
+    ) -> (Graded<Holdings>, Vec<NewEdge>) {
+        let (sets, aws, Some(evaluator)) = (self.sets, &self.aws, self.aws.evaluator(id, session)) else {
             return Default::default();
         };
-        let arn = standing.principal.arn.as_str();
+        let arn = evaluator.principal.arn.as_str();
         if is_outsider(arn) {
             return (Graded::default(), self.roles_for_outsider(arn, aws.asked_sources.contains(&id)));
         }
@@ -31,15 +31,15 @@ impl Graph<'_> {
             return (Graded::default(), self.logins_for(id));
         }
         if let Some((giver, of_giver)) = &session.changes.entry_by {
-            let entries = aws.standing(*giver, of_giver).map(|giver| self.by_entry_of(id, &giver));
+            let entries = aws.evaluator(*giver, of_giver).map(|giver| self.by_entry_of(id, &giver));
             return (Graded::default(), entries.unwrap_or_default());
         }
-        let mut allowed = standing.allowed(sets, &[]);
+        let mut allowed = evaluator.allowed(sets, &[]);
         // Having changed a resource changes nothing about the rest, which the session before it has.
         let is_rewritten = !session.changes.rewritten.is_empty();
-        let mut onward: Vec<Onward> = match is_rewritten {
+        let mut onward: Vec<NewEdge> = match is_rewritten {
             true => Vec::new(),
-            false => [self.roles_for_principal(id, &standing), self.logins_for(id), self.members_of(id)]
+            false => [self.roles_for_principal(id, &evaluator), self.logins_for(id), self.members_of(id)]
                 .into_iter()
                 .flatten()
                 .collect(),
@@ -49,14 +49,14 @@ impl Graph<'_> {
             let shared = sets.one_of(TARGET, shared);
             allowed = Graded(allowed.0.map(|it| sets.and(it, shared)));
         } else if aws.is_read(id) || aws.is_made(id) {
-            onward.extend(self.by_changing_aws(id, &standing, &allowed));
+            onward.extend(self.by_changing_aws(id, &evaluator, &allowed));
         } else if allowed.at(Certainty::Speculative) != &Set::EMPTY {
             // Of someone who is merely named, only what a resource's policy says counts.
             let known = sets.one_of(TARGET, aws.surroundings.resources.values().flat_map(Resource::arns));
             allowed = Graded(allowed.0.map(|it| sets.and(it, known)));
         }
         // Whether a role can be assumed is for its trust policy to say, which makes that a step of its own.
-        if standing
+        if evaluator
             .allows()
             .any(|it| !it.actions.is_negated && it.actions.items.iter().any(|it| it.to_lowercase().starts_with("sts:")))
         {
@@ -68,19 +68,24 @@ impl Graph<'_> {
         (Graded::from_fn(|it| Holdings { aws: *allowed.at(it), roles, ..Holdings::default() }), onward)
     }
 
-    fn by_changing_aws(&self, id: PrincipalId, standing: &Standing<'_>, allowed: &Graded<Set>) -> Vec<Onward> {
+    fn by_changing_aws(
+        &self,
+        id: PrincipalId,
+        evaluator: &SessionEvaluator<'_>,
+        allowed: &Graded<Set>,
+    ) -> Vec<NewEdge> {
         let [of_iam, of_eks] = self.aws.leading_on.map(|actions| allowed.first(|it| self.sets.meet(*it, actions)));
-        if !standing.session.changes.rewritten.is_empty() {
+        if !evaluator.session.changes.rewritten.is_empty() {
             return Vec::new();
         }
         let (mut onward, has_all_roles) =
-            if of_iam.is_some() { self.takeovers(standing, allowed) } else { Default::default() };
+            if of_iam.is_some() { self.takeovers(evaluator, allowed) } else { Default::default() };
         if of_iam.is_some_and(|it| it < Certainty::Speculative) {
-            onward.extend(self.own_changes(id, standing, allowed));
-            onward.extend(self.rewrites(id, standing, allowed));
-            onward.extend(self.by_changing_providers(standing, has_all_roles));
+            onward.extend(self.own_changes(id, evaluator, allowed));
+            onward.extend(self.rewrites(id, evaluator, allowed));
+            onward.extend(self.by_changing_providers(evaluator, has_all_roles));
         }
-        onward.extend(of_eks.into_iter().flat_map(|least| self.by_changing_eks(id, standing, least, has_all_roles)));
+        onward.extend(of_eks.into_iter().flat_map(|least| self.by_changing_eks(id, evaluator, least, has_all_roles)));
         onward
     }
 
@@ -91,7 +96,7 @@ impl Graph<'_> {
             Target::Aws(actions.join(", "), objects_like(&row.texts(TARGET).join(", ").replace("/?*", "/*")))
                 .to_string()
         });
-        let proof = self.aws.standing(id, session).and_then(|standing| standing.may_any(self.sets, wanted, &[]));
+        let proof = self.aws.evaluator(id, session).and_then(|evaluator| evaluator.may_any(self.sets, wanted, &[]));
         let refused =
             || Proof::default().doubting(["IAM's evaluation refuses the example that stands for it".to_owned()]);
         (words.unwrap_or_default(), proof.unwrap_or_else(refused))

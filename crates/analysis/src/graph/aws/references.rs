@@ -12,7 +12,7 @@ use crate::estate::cloud::Cloud;
 /// The condition keys and principals that the estate's policies refer to. Sessions that differ only in what no policy
 /// looks at can share a node, which keeps the graph small.
 #[derive(Default)]
-pub(super) struct Mentioned {
+pub(super) struct PolicyReferences {
     pub(super) keys: HashSet<String>,
     pub(super) has_tags: bool,
     pub(super) has_resource_tags: bool,
@@ -20,13 +20,13 @@ pub(super) struct Mentioned {
     /// principal that is created under the name later.
     pub(super) arn_patterns: BTreeSet<String>,
     /// The values that `aws:userid` is tested against and that tell a role's sessions apart.
-    pub(super) picky_user_ids: Vec<String>,
+    pub(super) session_user_ids: Vec<String>,
     /// Patterns for the principals that are singled out by a resource policy, a control policy or another account's
     /// trust policy.
     pub(super) principals: BTreeSet<String>,
 }
 
-impl Mentioned {
+impl PolicyReferences {
     pub(super) fn new(cloud: &Cloud) -> Self {
         let (mut all, mut seen) = (Self::default(), HashSet::new());
         let own =
@@ -67,12 +67,12 @@ impl Mentioned {
             .flat_map(|it| &it.values)
             .chain(statement.resources.iter().flat_map(|it| &it.items));
         for variable in texts.flat_map(|text| text.split("${").skip(1)).filter_map(|it| it.split(['}', ',']).next()) {
-            self.picky_user_ids.extend(variable.eq_ignore_ascii_case(USER_ID).then(|| "*:".to_owned()));
+            self.session_user_ids.extend(variable.eq_ignore_ascii_case(USER_ID).then(|| "*:".to_owned()));
             self.keys.insert(variable.trim().to_lowercase());
         }
         for condition in &statement.conditions {
             let values = condition.values.iter().filter(|_| condition.key.eq_ignore_ascii_case(USER_ID));
-            self.picky_user_ids.extend(values.filter(|it| it.contains(':') && !it.ends_with(":*")).cloned());
+            self.session_user_ids.extend(values.filter(|it| it.contains(':') && !it.ends_with(":*")).cloned());
             let arns = condition.values.iter().filter(|_| condition.key.eq_ignore_ascii_case(PRINCIPAL_ARN));
             self.arn_patterns.extend(arns.cloned());
             self.keys.insert(condition.key.to_lowercase());

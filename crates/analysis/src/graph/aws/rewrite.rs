@@ -7,11 +7,11 @@ use keelgate_iam::policy::space::{ACTION, TARGET};
 use keelgate_iam::policy::{Effect, Encryption, Owner, Resource, ResourcePolicy, STRANGER, has_wildcard};
 use keelgate_sets::{Certainty, Graded, Pattern, Set};
 
-use super::evaluator::Standing;
+use super::evaluator::SessionEvaluator;
 use super::permissions::{allowing_everything, has_a_deny};
 use super::session::Session;
-use super::{Link, PrincipalId, linked};
-use crate::graph::node::Onward;
+use super::{AwsStep, PrincipalId, linked};
+use crate::graph::node::NewEdge;
 use crate::graph::{Graph, StepKind};
 use crate::space::Proof;
 
@@ -61,17 +61,17 @@ impl Rewrite {
     }
 
     /// False if this change cannot gain the session anything, which saves adding a node for it.
-    fn can_help(self, standing: &Standing<'_>, resource: &Resource) -> bool {
-        let (index, own) = (standing.index, &standing.permissions);
+    fn can_help(self, evaluator: &SessionEvaluator<'_>, resource: &Resource) -> bool {
+        let (index, own) = (evaluator.index, &evaluator.permissions);
         match self {
             Self::Opened => true,
             Self::Shared => {
                 own.policies.iter().chain(&own.boundary).any(has_a_deny)
-                    || standing.session.narrowed_by.is_some()
+                    || evaluator.session.narrowed_by.is_some()
                     || !index.surroundings.organization.policies.is_empty()
             }
             Self::Cleared => resource.statements().any(|it| it.effect == Effect::Deny),
-            Self::Retagged => index.mentioned.has_resource_tags && resource.tags.is_some(),
+            Self::Retagged => index.references.has_resource_tags && resource.tags.is_some(),
         }
     }
 
@@ -93,14 +93,19 @@ impl Rewrite {
 
 impl Graph<'_> {
     /// The edges by which a session changes a resource. `allowed` is all that it may do before any change.
-    pub(super) fn rewrites(&self, id: PrincipalId, standing: &Standing<'_>, allowed: &Graded<Set>) -> Vec<Onward> {
+    pub(super) fn rewrites(
+        &self,
+        id: PrincipalId,
+        evaluator: &SessionEvaluator<'_>,
+        allowed: &Graded<Set>,
+    ) -> Vec<NewEdge> {
         let (sets, aws, mut onward) = (self.sets, &self.aws, Vec::new());
         for (action, rewrite) in REWRITING.into_iter().filter(|(_, it)| self.is_open(it.kind())) {
             let targets = sets.fix(*allowed.at(Certainty::Doubtful), ACTION, &action.to_lowercase());
             let service = action.split(':').next().unwrap_or_default();
             let resources = aws.surroundings.resources.values().chain(&aws.asked).chain(&aws.asked_buckets);
             for resource in resources.filter(|it| targets != Set::EMPTY && it.service() == service) {
-                let Some(resource) = self.one_among(resource, targets).filter(|it| rewrite.can_help(standing, it))
+                let Some(resource) = self.one_among(resource, targets).filter(|it| rewrite.can_help(evaluator, it))
                 else {
                     continue;
                 };
@@ -109,20 +114,24 @@ impl Graph<'_> {
                     sets.one_of(TARGET, resource.arns()),
                 );
                 let is_needed = !sets.includes(*allowed.at(Certainty::Sure), whole);
-                let Some(proof) = is_needed.then(|| standing.may(action, &resource.arn, &[])).flatten() else {
+                let Some(proof) = is_needed.then(|| evaluator.may(action, &resource.arn, &[])).flatten() else {
                     continue;
                 };
                 let edge = |rewritten: Vec<(String, Rewrite)>, action: String, proof: Proof| {
-                    let mut session: Session = standing.session.clone();
+                    let mut session: Session = evaluator.session.clone();
                     session.changes.rewritten = rewritten;
-                    linked(id, session, Link { kind: rewrite.kind(), action, proof: proof.doubting(rewrite.doubt()) })
+                    linked(
+                        id,
+                        session,
+                        AwsStep { kind: rewrite.kind(), action, proof: proof.doubting(rewrite.doubt()) },
+                    )
                 };
                 let (first, action) = ((resource.arn.clone(), rewrite), format!("{action} on {}", resource.arn));
                 onward.push(edge(vec![first.clone()], action.clone(), proof.clone()));
                 // Reading the content may also need a KMS key, whose policy must then be changed too.
                 let Encryption::Key(key) = &resource.encryption else { continue };
                 let of_key = (key.clone(), if rewrite == Rewrite::Shared { rewrite } else { Rewrite::Opened });
-                onward.extend(standing.may(PUT_KEY_POLICY, key, &[]).map(|it| {
+                onward.extend(evaluator.may(PUT_KEY_POLICY, key, &[]).map(|it| {
                     edge(vec![first, of_key], format!("{action}, and {PUT_KEY_POLICY} on {key}"), proof.and(it))
                 }));
             }

@@ -67,9 +67,9 @@ impl Changes {
 impl Session {
     /// Drops the details that no policy looks at, so that equivalent sessions become the same node.
     pub(super) fn trimmed(mut self, index: &AwsIndex<'_>, id: PrincipalId) -> Self {
-        self.facts.retain(|(key, _)| index.mentioned.keys.contains(key));
+        self.facts.retain(|(key, _)| index.references.keys.contains(key));
         let principal = index.principals.get(id);
-        if !index.mentioned.has_tags || !principal.is_some_and(|it| may_be_tagged(it, true)) {
+        if !index.references.has_tags || !principal.is_some_and(|it| may_be_tagged(it, true)) {
             self.tags = Tags::Any;
         }
         let statements = principal.iter().flat_map(|it| &it.permissions.policies).filter_map(|it| it.document.as_ref());

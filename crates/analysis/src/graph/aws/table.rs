@@ -4,19 +4,19 @@
 use crate::graph::StepKind::{self, AccessKey, ChangeTrust, EnterService, LoginProfile, PassRole};
 
 pub(super) const PASS_ROLE: &str = "iam:PassRole";
-const LAMBDA: Taken = Taken::RoleOf("lambda.amazonaws.com");
-const EC2: Taken = Taken::InProfile;
-const STACKS: Taken = Taken::RoleOf("cloudformation.amazonaws.com");
-const BUILDS: Taken = Taken::RoleOf("codebuild.amazonaws.com");
-const SAGEMAKER: Taken = Taken::RoleOf("sagemaker.amazonaws.com");
-const GLUE: Taken = Taken::RoleOf("glue.amazonaws.com");
-const TASKS: Taken = Taken::RoleOf("ecs-tasks.amazonaws.com");
+const LAMBDA: Victim = Victim::RoleOf("lambda.amazonaws.com");
+const EC2: Victim = Victim::InProfile;
+const STACKS: Victim = Victim::RoleOf("cloudformation.amazonaws.com");
+const BUILDS: Victim = Victim::RoleOf("codebuild.amazonaws.com");
+const SAGEMAKER: Victim = Victim::RoleOf("sagemaker.amazonaws.com");
+const GLUE: Victim = Victim::RoleOf("glue.amazonaws.com");
+const TASKS: Victim = Victim::RoleOf("ecs-tasks.amazonaws.com");
 const STARTING_A_BUILD: &[&str] = &["codebuild:StartBuild", "codebuild:StartBuildBatch"];
 const STARTING_AN_INSTANCE: &[&str] = &["ec2:RunInstances", "ec2:RequestSpotInstances"];
 
 /// The principals that a technique can take over. They are always in the caller's own account.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
-pub(super) enum Taken {
+pub(super) enum Victim {
     User,
     /// Any role that AWS does not protect.
     Role,
@@ -26,7 +26,7 @@ pub(super) enum Taken {
     InProfile,
 }
 
-impl Taken {
+impl Victim {
     pub(super) fn service(self) -> Option<&'static str> {
         match self {
             Self::RoleOf(service) => Some(service),
@@ -37,9 +37,9 @@ impl Taken {
 }
 
 /// One way to take over a user or a role.
-pub(super) struct Move {
+pub(super) struct Technique {
     pub(super) kind: StepKind,
-    pub(super) taken: Taken,
+    pub(super) victim: Victim,
     /// The action that must be allowed on the user or role itself.
     pub(super) action: Option<&'static str>,
     /// The further actions that it needs: one from each list, on any resource of that action's service.
@@ -47,26 +47,26 @@ pub(super) struct Move {
     pub(super) doubt: Option<&'static str>,
 }
 
-const fn changing(kind: StepKind, taken: Taken, action: &'static str, doubt: Option<&'static str>) -> Move {
-    Move { kind, taken, action: Some(action), needs: &[], doubt }
+const fn changing(kind: StepKind, victim: Victim, action: &'static str, doubt: Option<&'static str>) -> Technique {
+    Technique { kind, victim, action: Some(action), needs: &[], doubt }
 }
 
-const fn passing(taken: Taken, needs: &'static [&'static [&'static str]], doubt: Option<&'static str>) -> Move {
-    Move { kind: PassRole, taken, action: Some(PASS_ROLE), needs, doubt }
+const fn passing(victim: Victim, needs: &'static [&'static [&'static str]], doubt: Option<&'static str>) -> Technique {
+    Technique { kind: PassRole, victim, action: Some(PASS_ROLE), needs, doubt }
 }
 
 /// A technique that gets code into something which already runs with the role. The inputs never show what is running,
 /// so it is never certain.
-const fn entering(taken: Taken, needs: &'static [&'static [&'static str]], what: &'static str) -> Move {
-    Move { kind: EnterService, taken, action: None, needs, doubt: Some(what) }
+const fn entering(victim: Victim, needs: &'static [&'static [&'static str]], what: &'static str) -> Technique {
+    Technique { kind: EnterService, victim, action: None, needs, doubt: Some(what) }
 }
 
 /// Every technique. If a caller could use several, the first is shown.
-pub(super) const MOVES: &[Move] = &[
-    changing(ChangeTrust, Taken::Role, "iam:UpdateAssumeRolePolicy", None),
-    changing(AccessKey, Taken::User, "iam:CreateAccessKey", None),
-    changing(LoginProfile, Taken::User, "iam:CreateLoginProfile", None),
-    changing(LoginProfile, Taken::User, "iam:UpdateLoginProfile", None),
+pub(super) const TECHNIQUES: &[Technique] = &[
+    changing(ChangeTrust, Victim::Role, "iam:UpdateAssumeRolePolicy", None),
+    changing(AccessKey, Victim::User, "iam:CreateAccessKey", None),
+    changing(LoginProfile, Victim::User, "iam:CreateLoginProfile", None),
+    changing(LoginProfile, Victim::User, "iam:UpdateLoginProfile", None),
     passing(
         LAMBDA,
         &[
@@ -79,12 +79,12 @@ pub(super) const MOVES: &[Move] = &[
     passing(LAMBDA, &[&["lambda:UpdateFunctionConfiguration"]], Some("there must be a function to change")),
     passing(EC2, &[STARTING_AN_INSTANCE], None),
     passing(
-        Taken::RoleOf("ec2.amazonaws.com"),
+        Victim::RoleOf("ec2.amazonaws.com"),
         &[STARTING_AN_INSTANCE, &["iam:CreateInstanceProfile"], &["iam:AddRoleToInstanceProfile"]],
         None,
     ),
     passing(
-        Taken::RoleOf("ec2.amazonaws.com"),
+        Victim::RoleOf("ec2.amazonaws.com"),
         &[&["iam:AddRoleToInstanceProfile"]],
         Some("there must be an instance profile with room for it, on an instance that it controls"),
     ),
@@ -116,10 +116,14 @@ pub(super) const MOVES: &[Move] = &[
     passing(GLUE, &[&["glue:UpdateJob"]], Some("there must be a job to change")),
     passing(TASKS, &[&["ecs:RegisterTaskDefinition"], &["ecs:RunTask", "ecs:StartTask", "ecs:CreateService"]], None),
     passing(TASKS, &[&["ecs:RunTask", "ecs:StartTask"]], Some("there must be a task definition to run")),
-    passing(Taken::RoleOf("states.amazonaws.com"), &[&["states:CreateStateMachine"], &["states:StartExecution"]], None),
-    passing(Taken::RoleOf("tasks.apprunner.amazonaws.com"), &[&["apprunner:CreateService"]], None),
     passing(
-        Taken::RoleOf("datapipeline.amazonaws.com"),
+        Victim::RoleOf("states.amazonaws.com"),
+        &[&["states:CreateStateMachine"], &["states:StartExecution"]],
+        None,
+    ),
+    passing(Victim::RoleOf("tasks.apprunner.amazonaws.com"), &[&["apprunner:CreateService"]], None),
+    passing(
+        Victim::RoleOf("datapipeline.amazonaws.com"),
         &[&["datapipeline:CreatePipeline"], &["datapipeline:PutPipelineDefinition"]],
         None,
     ),

@@ -13,12 +13,12 @@ use keelgate_iam::policy::{
 use keelgate_sets::{Pattern, PatternIndex};
 use keelgate_tenants::{AUDIENCE, WEB_IDENTITY};
 
-use super::evaluator::{Standing, proof};
+use super::evaluator::{SessionEvaluator, proof};
 use super::session::{Session, TAG, Tags};
-use super::{AwsIndex, Link, PrincipalId, key, linked};
+use super::{AwsIndex, AwsStep, PrincipalId, key, linked};
 use crate::estate::cloud::{Annotation, PodIdentity, Principal, issuer_of};
 use crate::graph::accounts::account_like;
-use crate::graph::node::Onward;
+use crate::graph::node::NewEdge;
 use crate::graph::{Graph, StepKind};
 use crate::space::{Evidence, Proof};
 
@@ -29,7 +29,7 @@ pub(super) const TRUST_UNREAD: &str = "the role's trust policy was not read";
 /// An index of the roles whose trust policies might admit a caller. It only narrows the search, and IAM's evaluation
 /// then decides each candidate.
 #[derive(Default)]
-pub(super) struct Trusting<'e> {
+pub(super) struct TrustIndex<'e> {
     /// By the `sub` of a token.
     by_subject: PatternIndex<PrincipalId>,
     /// By a principal's key, by its account, and under `*`.
@@ -42,7 +42,7 @@ pub(super) struct Trusting<'e> {
     unread: HashMap<&'e ObjectName, Vec<(PrincipalId, &'e Annotation)>>,
 }
 
-impl<'e> Trusting<'e> {
+impl<'e> TrustIndex<'e> {
     pub(super) fn new(index: &AwsIndex<'e>) -> Self {
         let mut all = Self::default();
         for (id, role) in index.principals.iter().enumerate() {
@@ -83,13 +83,13 @@ impl<'e> Trusting<'e> {
     }
 }
 
-fn link(kind: StepKind, action: &str, proof: Proof) -> Link {
-    Link { kind, action: action.into(), proof }
+fn link(kind: StepKind, action: &str, proof: Proof) -> AwsStep {
+    AwsStep { kind, action: action.into(), proof }
 }
 
 impl Graph<'_> {
     /// The edges to the roles that a service account's token gets. `is_bound` says that the token is bound to a pod.
-    pub(in crate::graph) fn roles_for_token(&self, account: &ObjectName, is_bound: bool) -> Vec<Onward> {
+    pub(in crate::graph) fn roles_for_token(&self, account: &ObjectName, is_bound: bool) -> Vec<NewEdge> {
         let (aws, subject) = (&self.aws, Identity::service_account_user(&account.namespace, &account.name));
         let roles: BTreeSet<PrincipalId> =
             aws.trusting.by_subject.find(&subject).copied().filter(|_| self.is_open(StepKind::WebIdentity)).collect();
@@ -134,15 +134,15 @@ impl Graph<'_> {
     }
 
     /// The edges to the roles that a session may assume with `sts:AssumeRole`.
-    pub(super) fn roles_for_principal(&self, id: PrincipalId, standing: &Standing<'_>) -> Vec<Onward> {
-        let (aws, caller) = (&self.aws, standing.principal);
+    pub(super) fn roles_for_principal(&self, id: PrincipalId, evaluator: &SessionEvaluator<'_>) -> Vec<NewEdge> {
+        let (aws, caller) = (&self.aws, evaluator.principal);
         if !self.is_open(StepKind::AssumeRole) || caller.arn == keelgate_iam::policy::ANONYMOUS {
             return Vec::new();
         }
         let trusting = |name: &str| aws.trusting.by_principal.get(name).into_iter().flatten().copied();
         let mut roles: BTreeSet<PrincipalId> = trusting(&key(&caller.arn)).chain(trusting("*")).collect();
         // A role that trusts a whole account leaves it to the caller's own policies.
-        for pattern in if aws.is_read(id) || aws.is_made(id) { assumable(&standing.permissions) } else { vec!["*"] } {
+        for pattern in if aws.is_read(id) || aws.is_made(id) { assumable(&evaluator.permissions) } else { vec!["*"] } {
             let fits = |role: &PrincipalId| aws.principals.get(*role).is_some_and(|it| is_like(pattern, &it.arn));
             match has_wildcard(pattern) {
                 true => roles.extend(trusting(account_of(&caller.arn)).filter(fits)),
@@ -152,12 +152,12 @@ impl Graph<'_> {
         roles.remove(&id);
         let assume = |id: PrincipalId| {
             let role = aws.principals.get(id)?;
-            let proof = standing.may_assume(ASSUME_ROLE, role)?;
+            let proof = evaluator.may_assume(ASSUME_ROLE, role)?;
             // The tags of Pod Identity go on to each further session, and cannot be overridden.
-            let facts = standing.session.facts.iter().filter(|(key, _)| key.starts_with(TAG)).cloned().collect();
-            let may_tag = aws.mentioned.has_tags && standing.may_assume(TAG_SESSION, role).is_some();
+            let facts = evaluator.session.facts.iter().filter(|(key, _)| key.starts_with(TAG)).cloned().collect();
+            let may_tag = aws.references.has_tags && evaluator.may_assume(TAG_SESSION, role).is_some();
             let tags = if may_tag { Tags::Any } else { Tags::None };
-            let session = Session { facts, tags, pod: standing.session.pod.clone(), ..Session::default() };
+            let session = Session { facts, tags, pod: evaluator.session.pod.clone(), ..Session::default() };
             Some(linked(id, session.trimmed(aws, id), link(StepKind::AssumeRole, ASSUME_ROLE, proof)))
         };
         roles.into_iter().filter_map(assume).collect()

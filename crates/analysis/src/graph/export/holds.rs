@@ -9,7 +9,7 @@ use keelgate_sets::{Certainty, Graded, Pattern, Set};
 use rustc_hash::FxHashMap;
 
 use super::places::{Meaning, PlaceId, Places};
-use crate::graph::node::{NodeId, Sort};
+use crate::graph::node::{NodeId, TargetKind};
 use crate::graph::{Graph, Target};
 use crate::space::{NAME, NAMESPACE};
 
@@ -39,7 +39,7 @@ pub(super) struct Holds<'g, 'e> {
     names: IndexSet<String>,
     asked: Vec<Asked>,
     /// The asked targets of each sort, by what their namespaces or ARNs start with.
-    by_head: FxHashMap<Sort, BTreeMap<String, Vec<usize>>>,
+    by_head: FxHashMap<TargetKind, BTreeMap<String, Vec<usize>>>,
     /// All the requests to Kubernetes that some target is about.
     requests: Set,
     known: FxHashMap<[Graded<Set>; 4], Rc<[Hold]>>,
@@ -54,7 +54,7 @@ impl<'g, 'e> Holds<'g, 'e> {
             for head in heads(graph, sort, wanted) {
                 holds.by_head.entry(sort).or_default().entry(head).or_default().push(position);
             }
-            if sort == Sort::Requests {
+            if sort == TargetKind::Requests {
                 holds.requests = graph.sets.or(holds.requests, wanted);
             }
             holds.asked.push(Asked { wanted, place: places.add(meaning(sort, wanted, &name, true)) });
@@ -69,22 +69,22 @@ impl<'g, 'e> Holds<'g, 'e> {
 
     pub(super) fn of(&mut self, node: NodeId, places: &mut Places) -> Rc<[Hold]> {
         let all = self.graph.node(node).map(|(_, contents)| contents.holds).unwrap_or_default();
-        let key = Sort::ALL.map(|sort| {
-            let within = if sort == Sort::Requests { self.requests } else { Set::ALL };
+        let key = TargetKind::ALL.map(|sort| {
+            let within = if sort == TargetKind::Requests { self.requests } else { Set::ALL };
             Graded(all.0.map(|it| self.graph.sets.and(it.get(sort), within)))
         });
         if let Some(known) = self.known.get(&key) {
             return Rc::clone(known);
         }
         let mut holds = Vec::new();
-        for (sort, held) in Sort::ALL.into_iter().zip(key).filter(|(_, held)| *held != Graded::default()) {
+        for (sort, held) in TargetKind::ALL.into_iter().zip(key).filter(|(_, held)| *held != Graded::default()) {
             holds.extend(self.of_asked(sort, held));
             holds.extend(self.in_own_words(sort, held, places));
         }
         Rc::clone(self.known.entry(key).or_insert(holds.into()))
     }
 
-    fn of_asked(&self, sort: Sort, held: Graded<Set>) -> Vec<Hold> {
+    fn of_asked(&self, sort: TargetKind, held: Graded<Set>) -> Vec<Hold> {
         let sets = self.graph.sets;
         let hold = |(target, &Asked { wanted, place }): (usize, &Asked)| {
             let certainty = held.first(|it| sets.meet(*it, wanted))?;
@@ -94,9 +94,9 @@ impl<'g, 'e> Holds<'g, 'e> {
     }
 
     /// The rows that `reach --from` would give for these sets, as far as they are no asked targets.
-    fn in_own_words(&mut self, sort: Sort, held: Graded<Set>, places: &mut Places) -> Vec<Hold> {
+    fn in_own_words(&mut self, sort: TargetKind, held: Graded<Set>, places: &mut Places) -> Vec<Hold> {
         let (sets, mut holds, mut said) = (self.graph.sets, Vec::new(), Set::EMPTY);
-        for certainty in Certainty::ALL.into_iter().filter(|_| sort != Sort::Requests) {
+        for certainty in Certainty::ALL.into_iter().filter(|_| sort != TargetKind::Requests) {
             let all = *held.at(certainty);
             let part = sets.minus(all, std::mem::replace(&mut said, all));
             let rows = if sets.is_empty(part) { Vec::new() } else { self.graph.rows(sort, part, all) };
@@ -116,7 +116,7 @@ impl<'g, 'e> Holds<'g, 'e> {
 
     /// At least the asked targets that share something with a set. Trying them all would take a time of their number
     /// for each of as many sets.
-    fn near(&self, sort: Sort, set: Set) -> impl Iterator<Item = (usize, &Asked)> {
+    fn near(&self, sort: TargetKind, set: Set) -> impl Iterator<Item = (usize, &Asked)> {
         let mut found = BTreeSet::new();
         if let Some(index) = self.by_head.get(&sort) {
             for head in heads(self.graph, sort, set) {
@@ -130,21 +130,22 @@ impl<'g, 'e> Holds<'g, 'e> {
 }
 
 /// Each namespace or ARN in the set starts with one of these texts.
-fn heads(graph: &Graph<'_>, sort: Sort, set: Set) -> Vec<String> {
+fn heads(graph: &Graph<'_>, sort: TargetKind, set: Set) -> Vec<String> {
     let sets = graph.sets;
     let (axis, alone) = match sort {
-        Sort::Secrets => (NAMESPACE, sets.exists(set, NAME..=NAME)),
-        Sort::Roles => (NAME, set),
-        Sort::Aws => (TARGET, sets.exists(sets.exists(set, PREFIX..=PREFIX), ACTION..=ACTION)),
-        Sort::Requests => return vec![String::new()],
+        TargetKind::Secrets => (NAMESPACE, sets.exists(set, NAME..=NAME)),
+        TargetKind::Roles => (NAME, set),
+        TargetKind::Aws => (TARGET, sets.exists(sets.exists(set, PREFIX..=PREFIX), ACTION..=ACTION)),
+        TargetKind::Requests => return vec![String::new()],
     };
     let of_row = |row: &keelgate_sets::Product| row.patterns(axis).iter().map(Pattern::head).collect::<Vec<_>>();
     sets.cover(alone).iter().flat_map(of_row).collect()
 }
 
 /// With `is_exact`, the name says just what is wanted.
-fn meaning(sort: Sort, wanted: Set, name: &str, is_exact: bool) -> Meaning {
-    let secrets = name.strip_prefix("secret:").filter(|_| sort == Sort::Secrets).and_then(|rest| rest.split_once('/'));
+fn meaning(sort: TargetKind, wanted: Set, name: &str, is_exact: bool) -> Meaning {
+    let secrets =
+        name.strip_prefix("secret:").filter(|_| sort == TargetKind::Secrets).and_then(|rest| rest.split_once('/'));
     match secrets.filter(|(namespace, _)| is_exact && !namespace.contains('*')) {
         Some((namespace, name)) => Meaning::Secrets(namespace.into(), Pattern::glob(name)),
         None => Meaning::Target(sort, wanted, name.into()),

@@ -14,8 +14,8 @@ use rustc_hash::{FxBuildHasher, FxHashMap};
 use super::holds::{Hold, Holds};
 use super::places::{Meaning, Place, PlaceId, Places};
 use super::pruning::Pruning;
-use crate::graph::explain::{End, Told};
-use crate::graph::node::{Actor, Edge, EdgeId, How, Node, NodeId, Sort};
+use crate::graph::explain::{End, Explanation};
+use crate::graph::node::{Actor, Edge, EdgeId, How, Node, NodeId, TargetKind};
 use crate::graph::search::Search;
 use crate::graph::ways::Lead;
 use crate::graph::{Graph, Step};
@@ -72,12 +72,16 @@ impl<'g, 'e> Labels<'g, 'e> {
         Self { graph, exits, classes, special_names }
     }
 
-    /// `gifts` are the edges by which RBAC was written just before.
-    pub(super) fn of_last_step(&self, gifts: &[EdgeId], node: NodeId, holds: &[Hold], places: &Places) -> Label {
+    /// `writes` are the edges by which RBAC was written just before.
+    pub(super) fn of_last_step(&self, writes: &[EdgeId], node: NodeId, holds: &[Hold], places: &Places) -> Label {
         let wording = |hold: &Hold| match places.get(hold.place)? {
-            meaning @ &Meaning::Target(sort @ (Sort::Requests | Sort::Aws), wanted, _) => {
-                let told = self.graph.last_step(&End { node, sort, wanted });
-                Some(Wording { places: [hold.place].into(), example: meaning.texts(), steps: self.after(gifts, told) })
+            meaning @ &Meaning::Target(sort @ (TargetKind::Requests | TargetKind::Aws), wanted, _) => {
+                let explanation = self.graph.last_step(&End { node, sort, wanted });
+                Some(Wording {
+                    places: [hold.place].into(),
+                    example: meaning.texts(),
+                    steps: self.after(writes, explanation),
+                })
             }
             _ => None,
         };
@@ -86,26 +90,32 @@ impl<'g, 'e> Labels<'g, 'e> {
 
     pub(super) fn of_edge(
         &mut self,
-        gifts: &[EdgeId],
+        writes: &[EdgeId],
         (id, edge): (EdgeId, &'g Edge),
         pruning: &Pruning<'g, 'e>,
         holds: &mut Holds<'_, '_>,
         places: &mut Places,
     ) -> Label {
         if !matches!(edge.how, How::Way(_) | How::Pooled(_) | How::Impersonate | How::Constrained | How::Takeover(_)) {
-            let mut told = Told::default();
-            self.graph.tell(&[id], None, &mut told);
-            let told = if matches!(edge.how, How::Change(..)) { told } else { told.leading_nowhere() };
-            return vec![Wording { places: [].into(), example: Place::default(), steps: self.after(gifts, told) }];
+            let mut explanation = Explanation::default();
+            self.graph.explain(&[id], None, &mut explanation);
+            let explanation =
+                if matches!(edge.how, How::Change(..)) { explanation } else { explanation.leading_nowhere() };
+            return vec![Wording {
+                places: [].into(),
+                example: Place::default(),
+                steps: self.after(writes, explanation),
+            }];
         }
         let exits = self.exits(edge.to, pruning, holds, places);
-        let tell = |labels: &Self, meaning: &Meaning, exit| {
-            let told = labels.tell((id, edge), meaning, exit).unwrap_or_else(|| labels.graph.untold(&[edge]));
-            (meaning.texts(), labels.after(gifts, told.leading_nowhere()))
+        let explain = |labels: &Self, meaning: &Meaning, exit| {
+            let explanation =
+                labels.explain((id, edge), meaning, exit).unwrap_or_else(|| labels.graph.unexplained(&[edge]));
+            (meaning.texts(), labels.after(writes, explanation.leading_nowhere()))
         };
         let one_by_one = |labels: &Self, exits: &[Exit<'g>]| {
             let wording = |&(place, exit): &Exit<'g>| {
-                let (example, steps) = tell(labels, places.get(place)?, exit);
+                let (example, steps) = explain(labels, places.get(place)?, exit);
                 Some(Wording { places: [place].into(), example, steps })
             };
             exits.iter().filter_map(wording).collect::<Label>()
@@ -114,8 +124,9 @@ impl<'g, 'e> Labels<'g, 'e> {
             return one_by_one(self, &exits);
         }
         let mut label = Label::new();
-        for class in self.classes(gifts, (id, edge), &exits, places).iter() {
-            match class.stand_in.as_ref().map(|it| tell(self, it, None)).filter(|(_, steps)| holds_for_others(steps)) {
+        for class in self.classes(writes, (id, edge), &exits, places).iter() {
+            match class.stand_in.as_ref().map(|it| explain(self, it, None)).filter(|(_, steps)| holds_for_others(steps))
+            {
                 Some((example, steps)) => label.push(Wording { places: Rc::clone(&class.places), example, steps }),
                 None => label.extend(one_by_one(self, &class.exits)),
             }
@@ -124,9 +135,9 @@ impl<'g, 'e> Labels<'g, 'e> {
     }
 
     /// The steps in order, with the writing of RBAC that they need.
-    fn after(&self, gifts: &[EdgeId], mut told: Told) -> Vec<Rc<Step>> {
-        self.graph.tell(gifts, None, &mut told);
-        told.in_order()
+    fn after(&self, writes: &[EdgeId], mut explanation: Explanation) -> Vec<Rc<Step>> {
+        self.graph.explain(writes, None, &mut explanation);
+        explanation.in_order()
     }
 
     /// Every place that a step into this hub can be taken for, once.
@@ -156,7 +167,7 @@ impl<'g, 'e> Labels<'g, 'e> {
     }
 
     /// The step for one place. A stand-in has no `exit`.
-    fn tell(&self, (id, edge): (EdgeId, &Edge), meaning: &Meaning, exit: Option<&Edge>) -> Option<Told> {
+    fn explain(&self, (id, edge): (EdgeId, &Edge), meaning: &Meaning, exit: Option<&Edge>) -> Option<Explanation> {
         let (graph, sets, ends) = (self.graph, self.graph.sets, [Some(edge.from), None]);
         if let Node::Hub(lead, places) = graph.node(edge.to)?.0 {
             let at = |namespace, name| sets.and(sets.is(NAMESPACE, namespace), sets.matching(NAME, name));
@@ -176,10 +187,14 @@ impl<'g, 'e> Labels<'g, 'e> {
     }
 
     /// The sets on which it depends how a step is taken.
-    fn grounds(&self, gifts: &[EdgeId], (id, edge): (EdgeId, &Edge)) -> Vec<Set> {
+    fn grounds(&self, writes: &[EdgeId], (id, edge): (EdgeId, &Edge)) -> Vec<Set> {
         let (graph, mut nodes, mut grounds) = (self.graph, vec![edge.from], Vec::new());
-        for gift in gifts.iter().filter_map(|it| graph.edges.get(*it)) {
-            nodes.extend(if let How::Gift(giver, receiver) = gift.how { [giver, receiver] } else { [gift.from; 2] });
+        for write in writes.iter().filter_map(|it| graph.edges.get(*it)) {
+            nodes.extend(if let How::RbacWrite(giver, receiver) = write.how {
+                [giver, receiver]
+            } else {
+                [write.from; 2]
+            });
         }
         if matches!(edge.how, How::Pooled(_)) {
             let mut helpers = Search::new(graph, edge.from, edge.certainty);
@@ -191,14 +206,14 @@ impl<'g, 'e> Labels<'g, 'e> {
             let grants = graph.grants(actor);
             grounds.extend([graph.rights(actor), grants.rbac, grants.node, actor.given]);
             grounds.extend(login.into_iter().flat_map(|it| graph.side.of_access_policies(it)));
-            grounds.extend(graph.confinement(actor).sets());
+            grounds.extend(graph.admission_limits(actor).sets());
         }
         match graph.node(edge.to).map(|(node, _)| node) {
             Some(Node::Hub(lead, places)) => {
                 let needs = graph.ways.all.iter().filter(|way| way.lead == *lead).flat_map(|way| &way.needs);
                 grounds.extend(needs.flat_map(|need| [need.all, need.namespaces]).chain([*places]));
             }
-            Some(Node::Disguise(it) | Node::Masked(it, _)) => {
+            Some(Node::IdentityChoice(it) | Node::Masked(it, _)) => {
                 grounds.extend([it.accounts, it.choices.users, it.choices.groups]);
             }
             _ => {}
@@ -210,12 +225,12 @@ impl<'g, 'e> Labels<'g, 'e> {
 
     fn classes(
         &mut self,
-        gifts: &[EdgeId],
+        writes: &[EdgeId],
         (id, edge): (EdgeId, &Edge),
         exits: &[Exit<'g>],
         places: &Places,
     ) -> Rc<[Class<'g>]> {
-        let key = (edge.to, self.grounds(gifts, (id, edge)));
+        let key = (edge.to, self.grounds(writes, (id, edge)));
         if let Some(known) = self.classes.get(&key) {
             return Rc::clone(known);
         }
@@ -312,6 +327,6 @@ fn holds_for_others(steps: &[Rc<Step>]) -> bool {
             && step
                 .doubts
                 .iter()
-                .all(|it| !it.contains(ANY_NAMESPACE) && !it.contains(ANY_NAME) && it != Told::NO_EXAMPLE)
+                .all(|it| !it.contains(ANY_NAMESPACE) && !it.contains(ANY_NAME) && it != Explanation::NO_EXAMPLE)
     })
 }

@@ -92,28 +92,30 @@ impl Graph<'_> {
         let mut visits: IndexMap<Visit, Vec<EdgeId>, FxBuildHasher> = IndexMap::default();
         let start = |(source, node): (&Source, &NodeId)| (source.clone(), visits.insert_full((*node, None), vec![]).0);
         let (sources, mut nodes) = (self.sources.iter().map(start).collect(), Vec::new());
-        while let Some((&(node, giving), gifts)) = visits.get_index(nodes.len()).filter(|_| !self.sets.is_exhausted()) {
-            let (gifts, mut edges) = (gifts.clone(), Vec::new());
+        while let Some((&(node, giving), writes)) = visits.get_index(nodes.len()).filter(|_| !self.sets.is_exhausted())
+        {
+            let (writes, mut edges) = (writes.clone(), Vec::new());
             for (id, edge) in pruning.edges_worth_taking(node, giving.map(|(giver, _)| giver)) {
-                let (mut next, mut next_gifts) = (None, Vec::new());
+                let (mut next, mut next_writes) = (None, Vec::new());
                 let passage = match &edge.how {
                     How::Free(doubt) => Passage::Free { place: places.of_edge(self, edge), doubt: doubt.clone() },
                     How::Entry(entry) => {
                         Passage::Free { place: places.of_edge(self, edge), doubt: entry.doubt.clone() }
                     }
-                    How::OwnGift | How::Gift(..) => {
+                    How::OwnRbacWrite | How::RbacWrite(..) => {
                         let (giver, certainty) = giving.unwrap_or((node, Certainty::Sure));
-                        (next, next_gifts) = (Some((giver, certainty.max(edge.certainty))), [&*gifts, &[id]].concat());
+                        (next, next_writes) =
+                            (Some((giver, certainty.max(edge.certainty))), [&*writes, &[id]].concat());
                         Passage::Step(Label::default())
                     }
-                    _ => Passage::Step(labels.of_edge(&gifts, (id, edge), &pruning, &mut holds, &mut places)),
+                    _ => Passage::Step(labels.of_edge(&writes, (id, edge), &pruning, &mut holds, &mut places)),
                 };
                 let entry = visits.entry((edge.to, next));
                 edges.push(ExportedEdge { to: entry.index(), certainty: edge.certainty, cost: edge.cost(), passage });
-                entry.or_insert(next_gifts);
+                entry.or_insert(next_writes);
             }
             let holds = holds.of(node, &mut places);
-            let last_step = labels.of_last_step(&gifts, node, &holds, &places);
+            let last_step = labels.of_last_step(&writes, node, &holds, &places);
             nodes.push(ExportedNode { party: self.party(node), edges, holds, last_step });
         }
         Export { sources, nodes, targets: holds.into_names(), places: places.into_texts() }

@@ -4,7 +4,7 @@ use indexmap::IndexSet;
 use keelgate_sets::{Pattern, Set};
 use rustc_hash::FxBuildHasher;
 
-use crate::graph::node::{Edge, How, Node, NodeId, Sort};
+use crate::graph::node::{Edge, How, Node, NodeId, TargetKind};
 use crate::graph::ways::Lead;
 use crate::graph::{Graph, Party};
 
@@ -29,7 +29,7 @@ pub(super) enum Meaning {
     /// The identity at this node, with its name.
     Identity(NodeId, String),
     /// Any other target, with its name.
-    Target(Sort, Set, String),
+    Target(TargetKind, Set, String),
 }
 
 #[derive(Default)]
@@ -50,7 +50,7 @@ impl Places {
             (Node::Hub(lead, _), How::Entry(entry)) => {
                 Meaning::Entry(*lead, entry.namespace.clone(), entry.name.clone())
             }
-            (Node::Disguise(_) | Node::Masked(..) | Node::Takeover(..), _) => {
+            (Node::IdentityChoice(_) | Node::Masked(..) | Node::Takeover(..), _) => {
                 Meaning::Identity(edge.to, graph.party(edge.to).as_ref().map(Party::name)?.to_owned())
             }
             _ => return None,

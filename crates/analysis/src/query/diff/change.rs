@@ -55,7 +55,7 @@ impl Change {
     }
 
     /// What two rows have in common if they say the same, whatever their reasons, places and times.
-    pub(super) fn gist(&self) -> String {
+    pub(super) fn fingerprint(&self) -> String {
         let Self { party, only_with, access, before, after, .. } = self;
         format!("{party:?} {only_with:?} {access} {before:?} {after:?}")
     }

@@ -10,7 +10,7 @@ use keelgate_sets::{Answer, Certainty, Graded, Pattern, Set};
 
 use super::direct::Gains;
 use super::{Access, Change, Direction, Statements};
-use crate::graph::{Holdings, Party, Reached, Route, Sort, Source};
+use crate::graph::{Holdings, Party, Reached, Route, Source, TargetKind};
 use crate::space::{Attribute, Caller};
 
 /// The number of rows is the product of sources and targets. Every source is compared in full, but past this many rows
@@ -128,7 +128,7 @@ impl Comparison<'_, '_> {
             } else {
                 requests
             };
-            let admin = Holdings::of(Sort::Requests, if is_admin { space.everything() } else { Set::EMPTY });
+            let admin = Holdings::of(TargetKind::Requests, if is_admin { space.everything() } else { Set::EMPTY });
             let might = had.at(Certainty::Speculative);
             for wanted in [admin, Holdings { requests, ..gain }] {
                 let new = minus(wanted, might);

@@ -55,10 +55,11 @@ fn add_period(rows: &mut Vec<Change>, of_period: Vec<Change>, start: Timestamp) 
     let mut open: HashMap<String, VecDeque<usize>> = HashMap::new();
     for (position, row) in rows.iter_mut().enumerate().filter(|(_, row)| row.until.is_none()) {
         row.until = Some(start);
-        open.entry(row.gist()).or_default().push_back(position);
+        open.entry(row.fingerprint()).or_default().push_back(position);
     }
     for row in of_period {
-        match open.get_mut(&row.gist()).and_then(VecDeque::pop_front).and_then(|position| rows.get_mut(position)) {
+        match open.get_mut(&row.fingerprint()).and_then(VecDeque::pop_front).and_then(|position| rows.get_mut(position))
+        {
             Some(earlier) => (earlier.until, earlier.has_more) = (None, earlier.has_more || row.has_more),
             None => rows.push(Change { from: Some(start), ..row }),
         }

@@ -134,7 +134,7 @@ struct Joined(IndexMap<String, (Change, [Vec<String>; 2])>);
 impl Joined {
     fn add(&mut self, changes: Vec<Change>, pair: &Pair) {
         for change in changes {
-            let key = format!("{} {:?} {:?}", change.gist(), change.from, change.until);
+            let key = format!("{} {:?} {:?}", change.fingerprint(), change.from, change.until);
             let (_, [of_partial, of_whole]) = self.0.entry(key).or_insert((change, Default::default()));
             if pair.is_partial { of_partial } else { of_whole }.extend(pair.places.iter().cloned());
         }

@@ -155,7 +155,7 @@ impl ClusterConfig {
                 item.get("principalARN").refuse("has an access entry already", "keep one, with all of its rights");
             }
             match key {
-                Ok(_) => self.note_modelled(&name, entry.gist(), &item),
+                Ok(_) => self.note_modelled(&name, entry.fingerprint(), &item),
                 Err(error) => {
                     item.get("principalARN").warn("is malformed, so the entry matches nobody", error.to_string());
                     self.note_without(&name, &item, &[], MALFORMED);
@@ -218,8 +218,8 @@ fn entry(principal: &str, node: Option<NodeLogin>, location: Location) -> Access
 
 impl AccessEntry {
     /// The access that the entry gives, as text that a diff can compare.
-    fn gist(&self) -> String {
-        let policies: Vec<_> = self.policies.iter().map(AccessPolicy::gist).collect();
+    fn fingerprint(&self) -> String {
+        let policies: Vec<_> = self.policies.iter().map(AccessPolicy::fingerprint).collect();
         format!("{:?} {:?} {policies:?}", self.username, self.groups)
     }
 }

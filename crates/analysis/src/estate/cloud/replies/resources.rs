@@ -14,7 +14,7 @@ use super::{Keys, Reply, has_more, items, text};
 const ANY_BUCKET: &str = "arn:*:s3:::*";
 const ANY_KEY: &str = "arn:*:kms:*:*:key/*";
 
-struct Filling<'a> {
+struct ResourceReader<'a> {
     surroundings: &'a mut Surroundings,
     /// The partition to use in the ARNs of buckets, since their replies do not name one.
     partition: &'a str,
@@ -25,14 +25,14 @@ struct Filling<'a> {
 
 pub(super) fn fill(replies: &[Reply], keys: &Keys, partition: &str, surroundings: &mut Surroundings) {
     let aliases = replies.iter().flat_map(|it| it.items("Aliases")).filter_map(alias).collect();
-    let mut filling = Filling { surroundings, partition, aliases, keys };
+    let mut reader = ResourceReader { surroundings, partition, aliases, keys };
     // A key's ID is resolved in the account and region of its bucket or secret, so those are read first.
-    replies.iter().for_each(|reply| _ = filling.take(reply));
-    replies.iter().for_each(|reply| _ = filling.take_encryption(reply));
+    replies.iter().for_each(|reply| _ = reader.take(reply));
+    replies.iter().for_each(|reply| _ = reader.take_encryption(reply));
     for reply in replies.iter().filter(|it| it.subject.is_none()) {
-        filling.take_stray(reply);
+        reader.take_stray(reply);
     }
-    filling.block_public_access(replies);
+    reader.block_public_access(replies);
 }
 
 /// An alias's ARN, and that of its key.
@@ -41,7 +41,7 @@ pub(super) fn alias(entry: &Value) -> Option<(&str, String)> {
     Some((arn, format!("{}:key/{}", arn.split_once(":alias/")?.0, text(entry, "/TargetKeyId")?)))
 }
 
-impl Filling<'_> {
+impl ResourceReader<'_> {
     fn entry(&mut self, arn: &str, reply: &Reply) -> &mut Resource {
         let new = || Resource { location: reply.location.clone(), ..Resource::unread(arn) };
         self.surroundings.resources.entry(arn.to_owned()).or_insert_with(new)

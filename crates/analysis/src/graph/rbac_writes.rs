@@ -19,7 +19,7 @@ use crate::space::{Grants, NAME, NAMESPACE};
 pub(super) const RECEIVER: &str = "{}";
 
 /// One way to grant rights by writing roles or bindings.
-pub(super) struct Gift {
+pub(super) struct RbacWrite {
     pub(super) kind: StepKind,
     /// Such as `bind {} to ClusterRole edit`.
     pub(super) text: String,
@@ -30,13 +30,13 @@ pub(super) struct Gift {
 }
 
 /// Works out the grants that one actor can make.
-pub(super) struct Giver<'g, 'e> {
+pub(super) struct RbacWriter<'g, 'e> {
     graph: &'g Graph<'e>,
     rights: Set,
     /// What RBAC allows it, and the part of that which it holds in every namespace.
     held: Set,
     held_everywhere: Set,
-    gifts: Vec<Gift>,
+    writes: Vec<RbacWrite>,
     /// Only an upper bound on what it can grant to others is wanted, so bindings that add nothing to that are skipped.
     is_estimating: bool,
     /// A cache of what it can grant to the subjects of each binding by rewriting the bound role. The key `None` holds
@@ -50,7 +50,7 @@ fn plural(role: &ObjectName) -> &'static str {
 
 impl<'e> Graph<'e> {
     /// None if it may write no role and no binding, or has nothing left to gain.
-    pub(super) fn giver(&self, actor: &Actor, rights: Set, certainty: Certainty) -> Option<Giver<'_, 'e>> {
+    pub(super) fn rbac_writer(&self, actor: &Actor, rights: Set, certainty: Certainty) -> Option<RbacWriter<'_, 'e>> {
         let sets = self.sets;
         if !sets.meet(rights, self.ways.rbac_writes) || self.space.leaves_nothing(rights) {
             return None;
@@ -58,12 +58,12 @@ impl<'e> Graph<'e> {
         let wide = self.side.bindings_of(&actor.caller.identity).filter(|(binding, _)| binding.id.is_cluster_wide());
         let wide = sets.any(wide.map(|(binding, role)| self.side.granted_by(binding, role)));
         let [held, held_everywhere] = [self.grants(actor).rbac, wide].map(|it| *sets.grade(it).at(certainty));
-        Some(Giver {
+        Some(RbacWriter {
             graph: self,
             rights,
             held,
             held_everywhere,
-            gifts: Vec::new(),
+            writes: Vec::new(),
             is_estimating: false,
             known: HashMap::new(),
         })
@@ -71,13 +71,13 @@ impl<'e> Graph<'e> {
 
     /// An upper bound on what an actor could grant to anyone and, if it gains by granting itself all that it can, the
     /// actor that it then becomes.
-    pub(super) fn offers(&self, actor: &Actor, rights: Set, certainty: Certainty) -> (Set, Option<Actor>) {
-        let (sets, Some(mut giver)) = (self.sets, self.giver(actor, rights, certainty)) else {
+    pub(super) fn grantable(&self, actor: &Actor, rights: Set, certainty: Certainty) -> (Set, Option<Actor>) {
+        let (sets, Some(mut giver)) = (self.sets, self.rbac_writer(actor, rights, certainty)) else {
             return (Set::EMPTY, None);
         };
         giver.is_estimating = true;
         let (to_itself, by_roles) =
-            (sets.any(giver.gifts_to(&actor.caller.identity).iter().map(|it| it.what)), giver.by_rewriting());
+            (sets.any(giver.writes_for(&actor.caller.identity).iter().map(|it| it.what)), giver.by_rewriting());
         let new = Grants { rbac: sets.minus(to_itself, giver.held), ..Grants::default() };
         let is_gain = !sets
             .includes(rights, *sets.grade(self.side.granted(&actor.caller, new, actor.within)).at(Certainty::Doubtful));
@@ -88,7 +88,7 @@ impl<'e> Graph<'e> {
     }
 }
 
-impl Giver<'_, '_> {
+impl RbacWriter<'_, '_> {
     fn requests(&self, verbs: &[&str], resource: &str) -> Set {
         self.graph.space.requests(verbs, RBAC_GROUP, resource)
     }
@@ -110,17 +110,17 @@ impl Giver<'_, '_> {
     fn add(&mut self, kind: StepKind, text: impl FnOnce() -> String, what: Set, needs: &[Set]) {
         let what = self.graph.sets.and(what, self.graph.space.domain);
         if what != Set::EMPTY && self.graph.is_open(kind) {
-            self.gifts.push(Gift { kind, text: text(), what, needs: needs.into() });
+            self.writes.push(RbacWrite { kind, text: text(), what, needs: needs.into() });
         }
     }
 
     /// Every grant that it can make to `receiver`: those that work for anyone, and those that rewrite a role to which
     /// the receiver is already bound.
-    pub(super) fn gifts_to(&mut self, receiver: &Identity) -> Vec<Gift> {
+    pub(super) fn writes_for(&mut self, receiver: &Identity) -> Vec<RbacWrite> {
         self.add_for_anyone();
         self.graph.side.bindings_of(receiver).for_each(|(binding, role)| self.rewrite(binding, role));
         self.add_by_emptying();
-        std::mem::take(&mut self.gifts)
+        std::mem::take(&mut self.writes)
     }
 
     /// The union of the rights in those grants. It is cached because one writer is asked about many receivers, who
@@ -140,7 +140,7 @@ impl Giver<'_, '_> {
     fn remembered(&mut self, binding: Option<ObjectName>, add: impl FnOnce(&mut Self)) -> Set {
         self.known.get(&binding).copied().unwrap_or_else(|| {
             add(self);
-            let what = self.graph.sets.any(self.gifts.drain(..).map(|gift| gift.what));
+            let what = self.graph.sets.any(self.writes.drain(..).map(|write| write.what));
             self.known.insert(binding, what);
             what
         })
@@ -283,7 +283,7 @@ impl Giver<'_, '_> {
     fn empty_and_bind(&mut self, roles: &str) {
         let (graph, sets, rbac) = (self.graph, self.graph.sets, &self.graph.estate.model.rbac);
         let rewritable = self.rewritable(roles);
-        if rewritable == Set::EMPTY || self.gifts.iter().any(|gift| gift.what == graph.space.domain) {
+        if rewritable == Set::EMPTY || self.writes.iter().any(|write| write.what == graph.space.domain) {
             return;
         }
         let names_in = |namespace: &str| sets.fix(rewritable, NAMESPACE, namespace);

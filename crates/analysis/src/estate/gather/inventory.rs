@@ -8,7 +8,7 @@ use keelgate_access::Topic;
 use keelgate_access::admission::Installed;
 use keelgate_document::{Bearing, Digest, Input, Object, Origin, Place, Problem, Problems, Turn, Unread};
 
-use super::screen::{self, Flag};
+use super::screen::{self, Unreadable};
 use super::{Gathering, identity};
 use crate::estate::cloud::replies::for_each_page;
 use crate::estate::{Estate, EstateInputs, describe};
@@ -24,11 +24,11 @@ pub(super) struct Entry<'t> {
     pub(super) tree: usize,
     pub(super) key: Option<[String; 3]>,
     pub(super) digest: Digest,
-    pub(super) sort: Sort,
+    pub(super) category: Category,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Sort {
+pub(super) enum Category {
     /// A binding or a mapping.
     Grant,
     Role,
@@ -42,7 +42,7 @@ pub(super) enum Sort {
     Context,
 }
 
-pub(super) struct Census<'g, 't> {
+pub(super) struct Inventory<'g, 't> {
     gathering: &'g Gathering<'t>,
     /// In the order read.
     pub(super) entries: Vec<Entry<'t>>,
@@ -55,7 +55,7 @@ pub(super) struct Census<'g, 't> {
 
 /// What one input holds.
 #[derive(Default)]
-struct Sifted<'t> {
+struct Scanned<'t> {
     entries: Vec<Entry<'t>>,
     unread: Vec<Unread>,
     errors: Vec<Problem>,
@@ -64,31 +64,31 @@ struct Sifted<'t> {
     has_templates: bool,
 }
 
-impl<'g, 't> Census<'g, 't> {
+impl<'g, 't> Inventory<'g, 't> {
     pub(super) fn take(gathering: &'g Gathering<'t>) -> Result<Self, Problems> {
         let mut common = (gathering.start)();
-        let (mut all, mut trial) = (Sifted::default(), EstateInputs::new(&common.default_namespace));
+        let (mut all, mut trial) = (Scanned::default(), EstateInputs::new(&common.default_namespace));
         all.unread = gathering.unread_of_trees();
         for (number, tree) in gathering.trees.iter().enumerate() {
             common.add_comments(tree);
             let mut counts: HashMap<(&Place, [String; 3]), usize> = HashMap::new();
             for input in &tree.inputs {
-                let mut sifted = sift(input, number, [&mut common, &mut trial], true);
+                let mut scanned = scan_input(input, number, [&mut common, &mut trial], true);
                 // A snapshot holds real objects, so a name that looks like a template is just a name.
-                if sifted.is_snapshot && sifted.has_templates {
-                    sifted = sift(input, number, [&mut common, &mut trial], false);
+                if scanned.is_snapshot && scanned.has_templates {
+                    scanned = scan_input(input, number, [&mut common, &mut trial], false);
                 }
-                for entry in &mut sifted.entries {
+                for entry in &mut scanned.entries {
                     let count = entry
                         .key
                         .clone()
                         .map(|key| *counts.entry((&input.place, key)).and_modify(|it| *it += 1).or_insert(1));
                     entry.path.push(Turn::Definition(count.unwrap_or_default()));
                 }
-                all.entries.extend(sifted.entries);
-                all.unread.extend(sifted.unread);
-                all.errors.extend(sifted.errors);
-                all.definitions.extend(sifted.definitions);
+                all.entries.extend(scanned.entries);
+                all.unread.extend(scanned.unread);
+                all.errors.extend(scanned.errors);
+                all.definitions.extend(scanned.definitions);
             }
         }
         common.kindless = trial.kindless;
@@ -117,7 +117,8 @@ impl<'g, 't> Census<'g, 't> {
     /// A digest that is equal for selections which give the same answers. Order is part of it only for the objects
     /// whose order matters, such as Policies.
     pub(super) fn digest(&self, selection: &[&Entry<'_>]) -> Digest {
-        let is_ordered = |entry: &Entry<'_>| !matches!(entry.sort, Sort::Grant | Sort::Role | Sort::Other);
+        let is_ordered =
+            |entry: &Entry<'_>| !matches!(entry.category, Category::Grant | Category::Role | Category::Other);
         let mut all: Vec<_> =
             selection.iter().map(|it| (it.tree, (!is_ordered(it)).then_some(it.digest), it.digest)).collect();
         all.sort_by_key(|(tree, rank, _)| (*tree, *rank));
@@ -151,30 +152,30 @@ impl<'g, 't> Census<'g, 't> {
 
 /// Lists the objects of one input. They are read into the throwaway `trial`, to learn which are accepted and which
 /// refused.
-fn sift<'t>(
+fn scan_input<'t>(
     input: &'t Input,
     tree: usize,
     [common, trial]: [&mut EstateInputs; 2],
     finds_templates: bool,
-) -> Sifted<'t> {
-    let (reader, mut sifted, mut positions) = (input.reader(), Sifted::default(), 0..);
+) -> Scanned<'t> {
+    let (reader, mut scanned, mut positions) = (input.reader(), Scanned::default(), 0..);
     let namespace = input.namespace.clone().unwrap_or_else(|| common.default_namespace.clone());
     let is_named = input.origin == Origin::Named;
     let path: Vec<Turn> = [Turn::Definition(tree)].into_iter().chain(input.place.steps.iter().cloned()).collect();
     let parsed = for_each_page(&input.name, &input.text, |object| {
         let (position, topic) = (positions.next().unwrap_or_default(), Topic::of(object));
         let set_aside = |problem, bearing| unread(input, object, &namespace, problem, bearing);
-        let as_problem = |flag: &Flag| Problem::new(reader.location(flag.line), &flag.message, flag.fix);
-        sifted.is_snapshot |= identity::is_snapshot(object);
+        let as_problem = |flag: &Unreadable| Problem::new(reader.location(flag.line), &flag.message, flag.fix);
+        scanned.is_snapshot |= identity::is_snapshot(object);
         if let Some(flag) = screen::template(object).filter(|_| finds_templates) {
-            sifted.has_templates = true;
+            scanned.has_templates = true;
             let unread = set_aside(as_problem(&flag), flag.bearing);
             // A workload that is a template does not make the RBAC beside it a bad file.
             return match is_named && unread.bearing != Bearing::Routes {
-                true => sifted
+                true => scanned
                     .errors
                     .push(Problem { message: format!("{} {}", unread.what, flag.message), ..unread.problem }),
-                false => sifted.unread.push(unread),
+                false => scanned.unread.push(unread),
             };
         }
         let is_taken = trial.add_object(object, &reader, input.namespace.as_deref());
@@ -189,34 +190,34 @@ fn sift<'t>(
                 return common.inputs.collect(own);
             }
             let problem = Problem { message: format!("is refused: {}", problem.message), ..problem };
-            return sifted.unread.push(set_aside(problem, screen::bearing(object)));
+            return scanned.unread.push(set_aside(problem, screen::bearing(object)));
         }
         let foreign = if is_taken { None } else { screen::foreign_rbac(object) };
-        sifted.unread.extend(foreign.map(|flag| set_aside(as_problem(&flag), flag.bearing)));
+        scanned.unread.extend(foreign.map(|flag| set_aside(as_problem(&flag), flag.bearing)));
         if !is_taken && !identity::bears_on_access(object) {
             return;
         }
-        let digest = identity::digest(object, &namespace, identity::essence(object));
+        let digest = identity::digest(object, &namespace, identity::relevant_fields(object));
         if topic == Some(Topic::CustomResource) {
             let own = reader.afresh();
             common.add_object(object, &own, None);
             common.inputs.collect(own);
-            return sifted.definitions.push(digest);
+            return scanned.definitions.push(digest);
         }
         let key = identity::key(object, &namespace).map(|key| key.map(str::to_owned));
-        sifted.entries.push(Entry {
+        scanned.entries.push(Entry {
             input,
             position,
             path: path.clone(),
             tree,
             key,
             digest,
-            sort: sort(object, is_taken),
+            category: category(object, is_taken),
         });
     });
     match parsed {
-        Ok(()) => sifted,
-        Err(problem) if is_named => Sifted { errors: vec![problem], ..Sifted::default() },
+        Ok(()) => scanned,
+        Err(problem) if is_named => Scanned { errors: vec![problem], ..Scanned::default() },
         Err(problem) => {
             let location =
                 if input.lines.is_some() { reader.location(problem.location.line) } else { problem.location };
@@ -225,9 +226,9 @@ fn sift<'t>(
             let digest =
                 Digest::of([Digest::of([input.text.replace("\r\n", "\n")])].iter().chain(&input.unknown_values));
             let (place, bearing) = (Arc::clone(&input.place), Bearing::of_text(&input.text));
-            Sifted {
+            Scanned {
                 unread: vec![Unread { what: "the file".into(), problem, place, digest, bearing, holds_values: false }],
-                ..Sifted::default()
+                ..Scanned::default()
             }
         }
     }
@@ -240,20 +241,21 @@ fn unread(input: &Input, object: Object<'_>, namespace: &str, problem: Problem, 
         (kind, name, None) if input.namespace.is_none() => format!("{kind} {name}"),
         _ => describe(object, namespace),
     };
-    let content = if bearing == Bearing::Routes { identity::essence(object) } else { identity::whole(object.node) };
+    let content =
+        if bearing == Bearing::Routes { identity::relevant_fields(object) } else { identity::whole(object.node) };
     let digest = Digest::of([identity::digest(object, namespace, content)].iter().chain(&input.unknown_values));
     Unread { what, problem, place: Arc::clone(&input.place), digest, bearing, holds_values: false }
 }
 
-fn sort(object: Object<'_>, is_taken: bool) -> Sort {
+fn category(object: Object<'_>, is_taken: bool) -> Category {
     match (Topic::of(object), object.kind) {
-        (Some(Topic::Chain), _) | (Some(Topic::Own), "Policy") => Sort::Restriction,
-        (Some(Topic::Own), "AccessTest" | "Config") => Sort::Local,
-        (Some(Topic::Rbac), "Role" | "ClusterRole") => Sort::Role,
-        (Some(Topic::Rbac), _) | (None, "ConfigMap" | "IAMIdentityMapping") => Sort::Grant,
-        (None, _) if Installed::takes(object) => Sort::Restriction,
-        (None, "Namespace") if object.node.at(&identity::POD_SECURITY).is_some() => Sort::Restriction,
-        _ if is_taken => Sort::Context,
-        _ => Sort::Other,
+        (Some(Topic::Chain), _) | (Some(Topic::Own), "Policy") => Category::Restriction,
+        (Some(Topic::Own), "AccessTest" | "Config") => Category::Local,
+        (Some(Topic::Rbac), "Role" | "ClusterRole") => Category::Role,
+        (Some(Topic::Rbac), _) | (None, "ConfigMap" | "IAMIdentityMapping") => Category::Grant,
+        (None, _) if Installed::takes(object) => Category::Restriction,
+        (None, "Namespace") if object.node.at(&identity::POD_SECURITY).is_some() => Category::Restriction,
+        _ if is_taken => Category::Context,
+        _ => Category::Other,
     }
 }

@@ -4,14 +4,14 @@ use keelgate_access::rbac::Subject;
 use keelgate_access::{AUTHENTICATION_GROUP, Identity, SERVICE_ACCOUNT_PREFIX, groups};
 use keelgate_sets::{Certainty, Graded, Pattern, Set};
 
-use super::node::{Actor, How, Node, Onward};
+use super::node::{Actor, How, NewEdge, Node};
 use super::ways::{Lead, places_of};
 use super::{Graph, Party, Source};
 use crate::space::{Attribute, Caller, Choices, NAME, NAMESPACE};
 
 /// All that someone can pass for. A request can have one user, and any number of groups and extras.
 #[derive(Clone, Copy, Default, PartialEq, Eq, Hash)]
-pub(super) struct Disguise {
+pub(super) struct IdentityChoice {
     pub(super) choices: Choices,
     /// By namespace and name.
     pub(super) accounts: Set,
@@ -19,7 +19,7 @@ pub(super) struct Disguise {
 
 impl Graph<'_> {
     /// Whom these rights may impersonate with one verb. Plain impersonation asks about users in the core group.
-    pub(super) fn impersonable(&self, rights: Set, verb: &str, group: &str) -> Disguise {
+    pub(super) fn impersonable(&self, rights: Set, verb: &str, group: &str) -> IdentityChoice {
         let (space, sets) = (self.space, self.sets);
         let places = |group, resource: &str| {
             sets.minus(places_of(sets, sets.and(rights, space.requests(&[verb], group, resource))), sets.is(NAME, ""))
@@ -32,10 +32,10 @@ impl Graph<'_> {
         // The server takes such a user for a service account, and asks for that right.
         let users = sets.minus(names(group, "users"), sets.matching(NAME, &Pattern::prefix(SERVICE_ACCOUNT_PREFIX)));
         let choices = Choices { users, groups: names(group, "groups"), extras: sets.among(NAME, keys) };
-        Disguise { choices, accounts: sets.minus(places(group, "serviceaccounts"), sets.is(NAMESPACE, "")) }
+        IdentityChoice { choices, accounts: sets.minus(places(group, "serviceaccounts"), sets.is(NAMESPACE, "")) }
     }
 
-    pub(super) fn disguises(&self, rights: &Graded<Set>) -> Vec<Onward> {
+    pub(super) fn impersonation_edges(&self, rights: &Graded<Set>) -> Vec<NewEdge> {
         let (sets, mut onward, mut last) = (self.sets, Vec::new(), Set::EMPTY);
         for certainty in Certainty::ALL {
             let rights = sets.and(*rights.at(certainty), self.ways.impersonating);
@@ -45,21 +45,20 @@ impl Graph<'_> {
             let plain = self.impersonable(rights, "impersonate", "");
             // Kubernetes refuses an impersonated group without an impersonated user.
             if (plain.choices.users, plain.accounts) != (Set::EMPTY, Set::EMPTY) {
-                onward.push(Onward { to: Node::Disguise(plain), certainty, how: How::Impersonate });
+                onward.push(NewEdge { to: Node::IdentityChoice(plain), certainty, how: How::Impersonate });
             }
-            onward.extend(self.constrained_disguises(rights, certainty, &plain));
+            onward.extend(self.constrained_edges(rights, certainty, &plain));
         }
         onward
     }
 
     /// The user names that stand for all that it can take, the widest first. A pattern stands for its names.
-    pub(super) fn stand_ins(&self, disguise: &Disguise) -> Vec<String> {
+    pub(super) fn stand_ins(&self, choice: &IdentityChoice) -> Vec<String> {
         let sets = self.sets;
         let texts =
             |row: &keelgate_sets::Product, axis| row.patterns(axis).iter().map(|it| it.filled("*")).collect::<Vec<_>>();
-        let mut names: Vec<String> =
-            sets.cover(disguise.choices.users).iter().flat_map(|row| texts(row, NAME)).collect();
-        for row in sets.cover(disguise.accounts).iter() {
+        let mut names: Vec<String> = sets.cover(choice.choices.users).iter().flat_map(|row| texts(row, NAME)).collect();
+        for row in sets.cover(choice.accounts).iter() {
             for namespace in texts(row, NAMESPACE) {
                 names.extend(texts(row, NAME).iter().map(|name| Identity::service_account_user(&namespace, name)));
             }
@@ -79,12 +78,12 @@ impl Graph<'_> {
         names.iter().find(|name| self.is_neutral(&Attribute::User((*name).clone())))
     }
 
-    pub(super) fn expand_disguise(&self, disguise: &Disguise) -> Vec<Onward> {
-        let (sets, Disguise { choices, accounts }) = (self.sets, *disguise);
+    pub(super) fn expand_choice(&self, choice: &IdentityChoice) -> Vec<NewEdge> {
+        let (sets, IdentityChoice { choices, accounts }) = (self.sets, *choice);
         let mut nodes: Vec<Node> =
             sets.split(accounts, NAMESPACE).into_iter().map(|part| Node::Hub(Lead::Account, part)).collect();
         nodes.push(Node::Hub(Lead::User, choices.users));
-        let stand_ins = self.stand_ins(disguise);
+        let stand_ins = self.stand_ins(choice);
         let plain = stand_ins.iter().filter(|name| !name.starts_with(SERVICE_ACCOUNT_PREFIX));
         nodes.extend(plain.map(|name| Actor::of(&Subject::User(name.clone())).into()));
         let neutral = self.neutral_user(&stand_ins);
@@ -95,23 +94,28 @@ impl Graph<'_> {
         if sets.fix(choices.groups, NAME, groups::NODES) == Set::ALL {
             nodes.push(Node::Hub(Lead::Kubelet, choices.users));
         }
-        nodes.into_iter().map(|to| Onward::free(to, None)).collect()
+        nodes.into_iter().map(|to| NewEdge::free(to, None)).collect()
     }
 
     /// Where it leads by several names at once.
-    pub(super) fn expand_combined(&self, disguise: &Disguise) -> Vec<Onward> {
+    pub(super) fn expand_combined(&self, choice: &IdentityChoice) -> Vec<NewEdge> {
         // A member of system:masters may do anything, so no combination adds to that.
-        if self.sets.fix(disguise.choices.groups, NAME, groups::MASTERS) == Set::ALL {
+        if self.sets.fix(choice.choices.groups, NAME, groups::MASTERS) == Set::ALL {
             return Vec::new();
         }
-        let stand_ins = self.stand_ins(disguise);
+        let stand_ins = self.stand_ins(choice);
         let neutral = self.neutral_user(&stand_ins);
         let users = neutral.map_or(stand_ins.as_slice(), std::slice::from_ref);
-        self.combined(disguise, users, neutral.is_some()).into_iter().map(|it| Onward::free(it.into(), None)).collect()
+        self.combined(choice, users, neutral.is_some()).into_iter().map(|it| NewEdge::free(it.into(), None)).collect()
     }
 
     /// The identities that take more than one name: each of `users` is one to go with a group.
-    fn combined(&self, Disguise { choices, accounts }: &Disguise, users: &[String], is_neutral: bool) -> Vec<Actor> {
+    fn combined(
+        &self,
+        IdentityChoice { choices, accounts }: &IdentityChoice,
+        users: &[String],
+        is_neutral: bool,
+    ) -> Vec<Actor> {
         let subjects = |lead, names| {
             let entries = self.entries(lead, names).into_iter();
             let subject = |node: &Node| {
@@ -166,19 +170,22 @@ impl Graph<'_> {
     }
 
     /// Each identity that a disguise leads to, for the requests of the mask alone.
-    pub(super) fn expand_masked(&self, disguise: &Disguise, mask: Set) -> Vec<Onward> {
+    pub(super) fn expand_masked(&self, choice: &IdentityChoice, mask: Set) -> Vec<NewEdge> {
         let of_node = |node: Node| match node {
             Node::Hub(lead, places) => self.entries(lead, places).into_iter().map(|entry| entry.to.clone()).collect(),
             other => vec![other],
         };
         let nodes = self
-            .expand_disguise(disguise)
+            .expand_choice(choice)
             .into_iter()
-            .chain(self.expand_combined(disguise))
+            .chain(self.expand_combined(choice))
             .flat_map(|onward| of_node(onward.to));
         let masked = |node: Node| {
             let Node::Actor(actor) = node else { return None };
-            Some(Onward::free(Actor { within: self.sets.and(actor.within, mask), ..Actor::clone(&actor) }.into(), None))
+            Some(NewEdge::free(
+                Actor { within: self.sets.and(actor.within, mask), ..Actor::clone(&actor) }.into(),
+                None,
+            ))
         };
         nodes.filter_map(masked).collect()
     }
