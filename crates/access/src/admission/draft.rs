@@ -1,4 +1,5 @@
-//! One admission policy while it is written, and its name, its binding and the server's limits once it is done.
+//! Collects the parts of one admission policy, then names it, adds its binding and checks it against the server's
+//! limits.
 
 use std::sync::LazyLock;
 
@@ -70,7 +71,8 @@ impl Draft {
         self.resource_rules.extend(resource_rules);
     }
 
-    /// Gives what refers to the expression. The server evaluates it at most once, and only if it is needed.
+    /// Declares a variable for an expression, and returns the CEL that refers to it. The server evaluates a variable at
+    /// most once, and only if it is needed.
     pub(super) fn variable(&mut self, name: &str, expression: String) -> String {
         format!("variables.{}", self.variables.entry(expression).or_insert_with(|| name.to_owned()))
     }

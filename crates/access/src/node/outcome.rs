@@ -56,7 +56,7 @@ pub enum Gap<'n> {
 pub enum Unread {
     /// They are files, with no cluster or snapshot among them.
     NoCluster,
-    /// The cluster was not asked for them, as for a snapshot that an earlier release took.
+    /// The snapshot does not say that it holds all of them.
     NotAsked,
     /// The cluster would not list them.
     Refused,

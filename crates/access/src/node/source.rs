@@ -7,7 +7,7 @@ use super::read;
 use crate::version::KubernetesVersion;
 
 /// The `apiVersion` under which a snapshot keeps these objects. It is not their own, so that the many pods of one
-/// Deployment are not taken for workloads, and so that a release that does not know these items passes over them.
+/// Deployment are not each taken for a workload.
 pub const SNAPSHOT_API_VERSION: &str = "node.keelgate/v1";
 /// The `kind` of the item that says which of these kinds a snapshot holds in full.
 pub(super) const INVENTORY_KIND: &str = "Inventory";

@@ -12,7 +12,8 @@ pub(crate) struct Defaults {
     is_of_eks: HashMap<ObjectName, bool>,
 }
 
-/// No access entry and no gateway gives out such a name.
+/// Whether a subject is one of EKS's own. The name is proof of that, since no access entry and no gateway gives out a
+/// name that starts with `eks:`.
 pub(crate) fn is_of_eks(subject: &Subject) -> bool {
     matches!(subject, Subject::User(name) | Subject::Group(name) if name.starts_with("eks:"))
 }

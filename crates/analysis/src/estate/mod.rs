@@ -30,7 +30,7 @@ use crate::query::access_test::AccessTest;
 pub struct Estate {
     /// The chain, the Policies and RBAC.
     pub model: Model,
-    /// In the order read.
+    /// The AccessTests, in the order read.
     pub tests: Vec<AccessTest>,
     /// Who IAM callers are.
     pub logins: Logins,
@@ -48,7 +48,7 @@ pub struct SnapshotHeader {
     pub file: Arc<str>,
     /// As it is written there.
     pub taken_at: Option<String>,
-    /// The API server's.
+    /// The version that the API server reported.
     pub server_version: Option<String>,
 }
 

@@ -1,4 +1,5 @@
-//! How our admission policies narrow the ways through workloads.
+//! Applies our admission policies to the ways through workloads. A caller whom a sealed Deny binds may still create
+//! pods, but not ones that use a protected Secret.
 
 use keelgate_access::WORKLOAD_KINDS;
 use keelgate_sets::{Set, Sets};
@@ -12,11 +13,11 @@ use crate::space::{NAME, NAMESPACE};
 /// What admission refuses one caller. By default, nothing.
 #[derive(Clone, Copy, Default, PartialEq, Eq, Hash)]
 pub(super) struct AdmissionLimits {
-    /// The writes of workloads that it looks into.
+    /// The writes of workloads that admission checks.
     writes: Set,
     /// The Secrets that they may not use.
     secrets: Set,
-    /// The pods that use a sealed Secret, though none of those.
+    /// The pods that use a sealed Secret, but none that is closed to this caller.
     changeable: Set,
 }
 
@@ -26,8 +27,8 @@ impl AdmissionLimits {
         [self.writes, self.secrets, self.changeable]
     }
 
-    /// Where a way is open to these rights. A way of several requests is left whole, since those that get at a Secret
-    /// start by removing the policies.
+    /// The places where a way is open to these rights, less those that admission refuses. A way of several requests is
+    /// not narrowed, since those that get at a Secret start by removing the admission policies.
     pub(super) fn places(&self, sets: &Sets, way: &Way, rights: Set) -> Set {
         if self.writes == Set::EMPTY || way.needs.len() > 1 {
             return way.places(sets, rights);

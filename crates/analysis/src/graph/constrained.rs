@@ -19,7 +19,8 @@ const ACCOUNTS: &str = "serviceaccount";
 const MODES: [&str; 4] = [USERS, ACCOUNTS, "arbitrary-node", "associated-node"];
 
 impl Graph<'_> {
-    /// Whom these rights can pass for, beyond what `plain` impersonation gives them.
+    /// The edges by which these rights impersonate someone under constraints, where that goes beyond `plain`
+    /// impersonation.
     pub(super) fn constrained_edges(&self, rights: Set, certainty: Certainty, plain: &IdentityChoice) -> Vec<NewEdge> {
         let (sets, mut onward) = (self.sets, Vec::new());
         if self.estate.model.version.is_some_and(|it| it < KubernetesVersion::CONSTRAINED_IMPERSONATION_GATED) {
@@ -104,12 +105,14 @@ impl Graph<'_> {
             sets.and(sets.is(VERB, verb), sets.fix(rights, VERB, &format!("impersonate-on:{mode}:{verb}")))
         };
         let mask = sets.any(REQUEST_VERBS.iter().chain(&["post", "put"]).map(of_verb));
-        // What the server checks on the side, it checks for the impersonated user alone.
+        // Verbs such as `bind` are checked separately, and for the impersonated user alone, so the mask does not limit
+        // them.
         let on_the_side = sets.among(VERB, VERBS_WITHOUT_URL.into_iter().filter(|verb| *verb != "impersonate"));
         (mask != Set::EMPTY).then(|| sets.or(mask, on_the_side))
     }
 
-    /// `create` too is checked on the side, for a WebSocket's GET and for a patch or update that makes its object.
+    /// Adds the `create` requests that the server checks separately, for the impersonated user alone: for a WebSocket's
+    /// GET, and for a patch or update that creates its object.
     fn with_creates(&self, mask: Set) -> Set {
         let sets = self.sets;
         let streams = sets.all([sets.is(GROUP, ""), sets.among(RESOURCE, STREAMS), sets.fix(mask, VERB, "get")]);

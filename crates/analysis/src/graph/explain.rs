@@ -1,4 +1,5 @@
-//! Turns a path into steps. For each it picks the requests, and puts them to the chain that enforces.
+//! Turns a path of edges into the steps that are shown. For each step it picks example requests and runs them through
+//! the real chain, which confirms the step and gives the grants to cite.
 
 use std::rc::Rc;
 
@@ -22,14 +23,14 @@ pub(super) struct End {
     pub(super) wanted: Set,
 }
 
-/// The edges of one step, and the end if that is part of it.
+/// The key under which a step is cached: its edges, and the path's end if the step includes that.
 pub(super) type Stretch = (Vec<EdgeId>, Option<End>);
 
-/// Some steps, the last first.
+/// The steps of a path so far. A path is explained backwards from its end, so the last step comes first.
 #[derive(Clone, Default)]
 pub(super) struct Explanation {
     steps: Vec<Rc<Step>>,
-    /// What the earliest step asks of the cluster, which a gift before it may have to allow.
+    /// The requests of the earliest step so far. An RBAC write before it is explained by the rights that these need.
     requests: Vec<Action>,
 }
 
@@ -37,7 +38,7 @@ impl Explanation {
     /// The doubt of a step that the sets allow, and of which no example is found.
     pub(super) const NO_EXAMPLE: &str = "no example of this step was found";
 
-    /// The steps, the first first.
+    /// The steps in the order in which they are taken.
     pub(super) fn in_order(self) -> Vec<Rc<Step>> {
         let mut path: Vec<Rc<Step>> = Vec::new();
         // Two identities that work together may be reached by the same first steps.
@@ -47,14 +48,14 @@ impl Explanation {
         path
     }
 
-    /// Without whom the last step leads to.
+    /// The same steps, with the last one's `to` left empty for the caller to fill in.
     pub(super) fn leading_nowhere(mut self) -> Self {
         self.steps.first_mut().into_iter().filter(|it| it.to.is_some()).for_each(|it| Rc::make_mut(it).to = None);
         self
     }
 }
 
-/// Without a name that only stands for any.
+/// A request in words. A placeholder name is left out, or shown as `*`.
 pub(crate) fn spelled(action: &Action) -> String {
     let mut action = action.clone();
     let mut note = "";
@@ -92,7 +93,8 @@ impl Graph<'_> {
         })
     }
 
-    /// Puts the steps of a path before those that are told. `end` is given if the path ends within a step.
+    /// Explains the edges of `path`, which come before the steps that are already explained. `end` is given if the
+    /// path's last step also reaches the target.
     pub(super) fn explain(&self, path: &[EdgeId], mut end: Option<&End>, explanation: &mut Explanation) {
         let is_free = |id: &EdgeId| self.edges.get(*id).is_some_and(Edge::is_free);
         for ids in path.chunk_by(|_, later| is_free(later)).rev() {
@@ -147,7 +149,8 @@ impl Graph<'_> {
         }
     }
 
-    /// For a step that the sets allow, and of which no example is found. That makes it unknown, and never a no.
+    /// The explanation of a step that the sets allow, but for which no example was found. The step becomes unknown,
+    /// because dropping it could turn into a wrong no.
     pub(super) fn unexplained(&self, edges: &[&Edge]) -> Explanation {
         let proof = Proof::default().doubting([Explanation::NO_EXAMPLE.to_owned()]);
         self.one_step(
@@ -184,7 +187,7 @@ impl Graph<'_> {
         rights.0.into_iter().find_map(|rights| self.plain_example(self.sets.and(rights, wanted)))
     }
 
-    /// One with a verb that people know, if there is any.
+    /// One of these requests, with a common verb if there is one.
     pub(crate) fn plain_example(&self, requests: Set) -> Option<Action> {
         let sets = self.sets;
         let usual = ["get", "create", "patch", "list", "delete"]
@@ -347,7 +350,7 @@ impl Graph<'_> {
             .or_else(|| need.by_applying.iter().find_map(applying))
     }
 
-    /// What the server asks before it lets `actor` pass for `other`.
+    /// The requests that the server authorizes before it lets `actor` impersonate `other`.
     fn impersonations(&self, actor: &Actor, choice: &IdentityChoice, other: &Actor, is_plain: bool) -> Vec<Action> {
         let (identity, group) = (&other.caller.identity, if is_plain { "" } else { AUTHENTICATION_GROUP });
         let stand_in = || {
@@ -400,7 +403,8 @@ impl Graph<'_> {
         of_groups.chain([first]).chain(of_extras).collect()
     }
 
-    /// The change, after the ways to the one who makes it and to the one who is changed.
+    /// Explains a change to an IAM principal, along with the paths to the principal that makes it and to the one that
+    /// is changed.
     fn explain_change(&self, id: EdgeId, edge: &Edge, giver: NodeId, link: &AwsStep, explanation: &mut Explanation) {
         explanation.steps.extend(
             self.one_step(link.kind, [Some(giver), Some(edge.to)], link.action.clone(), link.proof.clone(), Vec::new())
@@ -418,7 +422,8 @@ impl Graph<'_> {
         }
     }
 
-    /// A gift to oneself is told as one step with the step that uses it.
+    /// Explains an RBAC write by the requests that need it. A grant to oneself is merged into the step that uses it,
+    /// and a grant to another is preceded by the paths to both.
     fn explain_rbac_write(
         &self,
         id: EdgeId,
@@ -429,7 +434,7 @@ impl Graph<'_> {
         let (sets, Some((giver, receiver))) = (self.sets, self.actor(giver_id).zip(self.actor(receiver_id))) else {
             return;
         };
-        // A gift is made in the namespace in which it is used, or in none.
+        // The grant is made either in the namespace where it is used, or cluster-wide.
         let places = sets.among(NAMESPACE, explanation.requests.iter().map(Action::namespace).chain([""]));
         let (rights, had) =
             (sets.and(*self.usable_rights(giver).at(edge.certainty), places), self.grants(receiver).rbac);

@@ -1,4 +1,5 @@
-//! Choosing who to be: by impersonation, with a certificate, or by a mapping of one's own.
+//! Expands the nodes at which a caller can choose its identity: by impersonation, with a client certificate, or by
+//! writing an IAM identity mapping.
 
 use keelgate_access::rbac::Subject;
 use keelgate_access::{AUTHENTICATION_GROUP, Identity, SERVICE_ACCOUNT_PREFIX, groups};
@@ -9,11 +10,11 @@ use super::ways::{Lead, places_of};
 use super::{Graph, Party, Source};
 use crate::space::{Attribute, Caller, Choices, NAME, NAMESPACE};
 
-/// All that someone can pass for. A request can have one user, and any number of groups and extras.
+/// The identities that a caller can choose from. A request has one user, and any number of groups and extras.
 #[derive(Clone, Copy, Default, PartialEq, Eq, Hash)]
 pub(super) struct IdentityChoice {
     pub(super) choices: Choices,
-    /// By namespace and name.
+    /// The service accounts, by namespace and name.
     pub(super) accounts: Set,
 }
 
@@ -29,7 +30,7 @@ impl Graph<'_> {
             .extra_keys()
             .into_iter()
             .filter(|key| names(AUTHENTICATION_GROUP, &format!("userextras/{key}")) != Set::EMPTY);
-        // The server takes such a user for a service account, and asks for that right.
+        // The server treats such a user name as a service account, and checks the right on `serviceaccounts` instead.
         let users = sets.minus(names(group, "users"), sets.matching(NAME, &Pattern::prefix(SERVICE_ACCOUNT_PREFIX)));
         let choices = Choices { users, groups: names(group, "groups"), extras: sets.among(NAME, keys) };
         IdentityChoice { choices, accounts: sets.minus(places(group, "serviceaccounts"), sets.is(NAMESPACE, "")) }
@@ -52,7 +53,8 @@ impl Graph<'_> {
         onward
     }
 
-    /// The user names that stand for all that it can take, the widest first. A pattern stands for its names.
+    /// User names that together represent every user it can choose, the most general first. A pattern represents all
+    /// the names that it matches.
     pub(super) fn stand_ins(&self, choice: &IdentityChoice) -> Vec<String> {
         let sets = self.sets;
         let texts =
@@ -66,7 +68,7 @@ impl Graph<'_> {
         names
     }
 
-    /// Whether the chain treats this user as it does one whom nothing names.
+    /// Whether the chain treats this user or group like one that no rule names.
     fn is_neutral(&self, attribute: &Attribute) -> bool {
         let unnamed =
             if attribute.kind() == "User" { Attribute::User("*".into()) } else { Attribute::Group("*".into()) };
@@ -97,7 +99,7 @@ impl Graph<'_> {
         nodes.into_iter().map(|to| NewEdge::free(to, None)).collect()
     }
 
-    /// Where it leads by several names at once.
+    /// The edges to the identities that combine several names, such as a user and a group.
     pub(super) fn expand_combined(&self, choice: &IdentityChoice) -> Vec<NewEdge> {
         // A member of system:masters may do anything, so no combination adds to that.
         if self.sets.fix(choice.choices.groups, NAME, groups::MASTERS) == Set::ALL {
@@ -109,7 +111,8 @@ impl Graph<'_> {
         self.combined(choice, users, neutral.is_some()).into_iter().map(|it| NewEdge::free(it.into(), None)).collect()
     }
 
-    /// The identities that take more than one name: each of `users` is one to go with a group.
+    /// The actors that combine several names. A group can be impersonated only along with a user, and `users` are the
+    /// ones to try for that.
     fn combined(
         &self,
         IdentityChoice { choices, accounts }: &IdentityChoice,
@@ -169,7 +172,7 @@ impl Graph<'_> {
         plain.into_iter().chain(actors).collect()
     }
 
-    /// Each identity that a disguise leads to, for the requests of the mask alone.
+    /// The edges to each identity that can be chosen, limited to the requests in `mask`.
     pub(super) fn expand_masked(&self, choice: &IdentityChoice, mask: Set) -> Vec<NewEdge> {
         let of_node = |node: Node| match node {
             Node::Hub(lead, places) => self.entries(lead, places).into_iter().map(|entry| entry.to.clone()).collect(),

@@ -56,7 +56,7 @@ use ways::Ways;
 use crate::Estate;
 use crate::space::{Attribute, Caller, Choices, Side, Space};
 
-/// What a graph takes in besides its estate.
+/// What a question adds to the estate from which a graph is built.
 #[derive(Clone, Copy, Default)]
 pub struct Scope<'s> {
     /// IAM principals that the question names.
@@ -86,7 +86,7 @@ pub struct Graph<'e> {
     sources: IndexMap<Source, NodeId, FxBuildHasher>,
     closures: Graded<Closure>,
     incoming: OnceCell<Grouped<EdgeId>>,
-    /// Many routes share their last steps.
+    /// A cache of explained steps, since many routes share their last ones.
     explanation: RefCell<HashMap<explain::Stretch, explain::Explanation>>,
     hubs: RefCell<actors::Hubs>,
     admission_cache: RefCell<HashMap<Set, admission::AdmissionLimits>>,
@@ -95,7 +95,7 @@ pub struct Graph<'e> {
 }
 
 impl<'e> Graph<'e> {
-    /// With no source yet: see [`Self::grow`].
+    /// An empty graph. [`Self::grow`] adds the sources and all that they reach.
     pub fn new(side: &'e Side<'e>, scope: &Scope<'_>) -> Self {
         let (space, estate, aws) = (side.space, side.estate, AwsIndex::new(side, scope));
         let accounts = Accounts::new(side, &aws);
@@ -154,7 +154,7 @@ impl<'e> Graph<'e> {
         self.combinations_among(|choices| choices)
     }
 
-    /// The same, where `narrow` takes away some of what they could have.
+    /// The same, where `narrow` limits the names that a caller could also have.
     pub(crate) fn combinations_among(&self, narrow: impl Fn(Choices) -> Choices) -> Vec<Source> {
         let (mut sources, mut seen) = (Vec::new(), BTreeSet::new());
         for subject in self.catalog.people.iter().chain([&Subject::Group(groups::AUTHENTICATED.into())]) {
@@ -192,7 +192,7 @@ impl<'e> Graph<'e> {
         })
     }
 
-    /// All that a source has by any route.
+    /// All that a source holds, itself or through any node that it reaches.
     pub(crate) fn effective(&self, source: &Source) -> Graded<Holdings> {
         let node = self.sources.get(source);
         Graded::from_fn(|certainty| node.map(|id| self.closures.at(certainty).holdings(*id)).unwrap_or_default())
@@ -216,7 +216,7 @@ impl<'e> Graph<'e> {
         }
     }
 
-    /// All that there is to hold in the cluster.
+    /// The most that anyone can hold in the cluster: every request and every Secret.
     fn most(&self) -> Holdings {
         Holdings { requests: self.space.domain, secrets: self.ways.objects, ..Holdings::default() }
     }
@@ -236,7 +236,8 @@ impl<'e> Graph<'e> {
 }
 
 impl Source {
-    /// Who is everyone and has one thing more is named after that thing.
+    /// The source for a subject with further attributes. "Any authenticated user who is also in group G" is simply
+    /// named "group G".
     pub(crate) fn combining(subject: &Subject, mut added: Vec<Attribute>, within: Set) -> Self {
         let is_everyone = matches!(subject, Subject::Group(name) if name == groups::AUTHENTICATED);
         let first = added.first().and_then(Attribute::subject).filter(|_| is_everyone);

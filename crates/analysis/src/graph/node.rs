@@ -24,27 +24,29 @@ pub(super) enum Node {
     Takeover(usize, Set, Rc<str>),
     /// Being a pod of this account, which has both its identity and its token for AWS.
     Pod(ObjectName),
-    /// Holding a token of this account that STS takes, and whether it is bound to a pod, as Pod Identity asks.
+    /// Holding a token of this account that STS accepts. The flag says that it is bound to a pod, as Pod Identity
+    /// requires.
     Token(ObjectName, bool),
     /// Running a command in the pods of the workload at this position.
     Workload(usize),
     /// Being able to do something in these places, which are namespaces and names.
     Hub(Lead, Set),
-    /// Being free to choose who to be.
+    /// Being able to choose among these identities, for example by impersonation.
     IdentityChoice(IdentityChoice),
-    /// The same, but only for these requests.
+    /// The same, but only for these requests, as constrained impersonation allows.
     Masked(IdentityChoice, Set),
 }
 
+/// An identity that makes requests to Kubernetes.
 #[derive(Clone, PartialEq, Eq, Hash)]
 pub(super) struct Actor {
     /// What it is called in a step.
     pub(super) party: Party,
     pub(super) caller: Caller,
     pub(super) login: Option<LoginId>,
-    /// What RBAC allows it once some bindings or roles have been written.
+    /// The further rights that earlier steps have granted it, by writing roles or bindings.
     pub(super) given: Set,
-    /// It makes no other requests.
+    /// Only these requests are made as this identity.
     pub(super) within: Set,
 }
 
@@ -53,7 +55,8 @@ impl Actor {
         Self { party, caller, login: None, given: Set::EMPTY, within: Set::ALL }
     }
 
-    /// One who talks to the API server, as whoever takes on another's identity does.
+    /// An actor that talks directly to the API server. Whoever has taken over an identity does not go through a
+    /// gateway.
     pub(super) fn of(subject: &Subject) -> Self {
         Self::new(Party::Subject(subject.clone()), Caller::of(subject))
     }
@@ -71,6 +74,7 @@ impl Node {
     }
 }
 
+/// What the graph stores for a node: what it holds itself, and the edges out of it.
 #[derive(Default)]
 pub(super) struct Contents {
     pub(super) holds: Graded<Holdings>,
@@ -90,9 +94,10 @@ impl TargetKind {
     pub(crate) const ALL: [Self; 4] = [Self::Secrets, Self::Aws, Self::Roles, Self::Requests];
 }
 
+/// What a node can get at. Each field is a set, and a route ends at a node whose set overlaps the target.
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
 pub(crate) struct Holdings {
-    /// Their contents, by namespace and name.
+    /// The Secrets whose contents it can read, by namespace and name.
     pub(crate) secrets: Set,
     /// Requests to AWS.
     pub(crate) aws: Set,
@@ -100,9 +105,10 @@ pub(crate) struct Holdings {
     pub(crate) roles: Set,
     /// Requests to Kubernetes.
     pub(crate) requests: Set,
-    /// At least all requests that it could have RBAC allow to someone else.
+    /// An upper bound on the rights that it could grant to others by writing RBAC.
     pub(crate) grantable: Set,
-    /// The hubs that it is, each under its lead's name as the form.
+    /// The places of the hubs that it has, each tagged with its lead on the `FORM` axis. Pooling reads this to avoid
+    /// adding a hub that is already reached.
     pub(crate) hubs: Set,
 }
 
@@ -127,7 +133,7 @@ impl Holdings {
         Self::from_fn(|it| if it == sort { set } else { Set::EMPTY })
     }
 
-    /// Where one of them has as much as `most`, which none can exceed, the others need no look.
+    /// The union of several holdings. If one already equals `most`, the upper bound, the costly union is skipped.
     pub(super) fn any(sets: &Sets, all: &[Self], most: &Self) -> Self {
         let any = |part: &dyn Fn(&Self) -> Set| match all {
             [only] => part(only),
@@ -136,7 +142,8 @@ impl Holdings {
             _ => sets.any(all.iter().map(part)),
         };
         let own = Self::from_fn(|sort| any(&|it| it.get(sort)));
-        // These two only serve to find further requests.
+        // The other two fields only serve to find further requests, so they are dropped once there are none left to
+        // find.
         if own.requests == most.requests {
             own
         } else {
@@ -148,25 +155,25 @@ impl Holdings {
 /// How an edge is taken.
 #[derive(Clone)]
 pub(super) enum How {
-    /// It is part of the step before, and may put that in doubt.
+    /// The edge is no step of its own, but continues the previous one. It may add a doubt to that step.
     Free(Option<Rc<str>>),
-    /// The same, out of a hub, for one of its places.
+    /// Like `Free`, from a hub to one of its entries.
     Entry(Rc<Entry>),
     /// By a way with this lead.
     Way(Lead),
-    /// The same, with its requests made by several whom the one at its start can become.
+    /// Like `Way`, with the requests shared among several identities that the start node can become.
     Pooled(Lead),
     Impersonate,
     /// By constrained impersonation.
     Constrained,
-    /// The flag says that it takes a session's name of the caller's choice.
+    /// By an IAM login. The flag says that the caller must choose its session name.
     Login(LoginId, bool),
     AwsStep(Rc<AwsStep>),
     /// By the row at this position of IAM's table.
     Takeover(usize),
-    /// The principal at this node changes the one at its end. The one at its start is, or can become, both.
+    /// The principal at this node changes the principal at the edge's end. The start node is, or can become, both.
     Change(NodeId, Rc<AwsStep>),
-    /// The first of two actors writes RBAC for the second. The one at its start is, or can become, both.
+    /// The first actor grants rights to the second. The start node is, or can become, both.
     RbacWrite(NodeId, NodeId),
     /// An actor writes RBAC for itself.
     OwnRbacWrite,
@@ -202,14 +209,15 @@ impl Edge {
         matches!(self.how, How::Free(_) | How::Entry(_))
     }
 
-    /// A step costs a thousand. The rest only breaks ties, in favour of the path that is easiest to follow.
+    /// The edge's length in a shortest-path search. An ordinary step costs 1000, and small differences break ties in
+    /// favour of the path that is easiest to follow.
     pub(super) fn cost(&self) -> usize {
         match &self.how {
             How::Free(_) => 0,
             How::Entry(entry) => usize::from(entry.is_poor_example),
-            // So much lies behind the nodes that any other path says more.
+            // Taking over a cluster node leads to nearly everything, so any other path is more informative.
             How::Way(Lead::Host) | How::Pooled(Lead::Host) => 1_000_000,
-            // Nobody changes IAM or EKS who can do without.
+            // A path that uses existing rights is preferred to one that changes IAM or EKS.
             How::AwsStep(link) if link.kind.changes_aws() => 2500,
             How::Takeover(position) => 2500 + position,
             How::Change(..) => 4000,

@@ -1,4 +1,4 @@
-//! What one source gets to, as rows with a route for each.
+//! Lists what one source can reach, as rows with a route for each.
 
 use keelgate_iam::policy::Objects;
 use keelgate_iam::policy::space::{ACTION, PREFIX, TARGET};
@@ -13,7 +13,7 @@ use super::{Graph, Route, Source, Target};
 use crate::estate::gather::Estates;
 use crate::space::{NAME, NAMESPACE};
 
-/// Taking a part out of a large set copies that, so this many are taken out at once.
+/// Subtracting from a large set copies it, so this many found parts are collected and subtracted together.
 const MAX_PENDING: usize = 32;
 
 /// One thing that a source gets to.
@@ -23,7 +23,7 @@ pub struct Reached {
     pub target: String,
     /// Some of what its patterns match is not meant.
     pub has_exceptions: bool,
-    /// How.
+    /// The steps that get there.
     pub route: Route,
 }
 
@@ -31,8 +31,8 @@ pub struct Reached {
 type Row = (String, bool, Set);
 
 impl Graph<'_> {
-    /// Gives `visit` a row for each part of `wanted` that the source gets to, the nearest first, until it says to stop.
-    /// `visit` also learns whether the route goes through the nodes.
+    /// Calls `visit` with a row for each part of `wanted` that the source reaches, the nearest first, until it returns
+    /// false. Its second argument says whether the route takes over a cluster node.
     pub(crate) fn each_reached(
         &self,
         source: &Source,
@@ -121,7 +121,8 @@ impl Graph<'_> {
         rows
     }
 
-    /// `all` is the whole of which this is a part.
+    /// The rows that describe `part`. A row has exceptions if its patterns match something outside `all`, the set that
+    /// `part` was taken from.
     pub(super) fn rows(&self, sort: TargetKind, part: Set, all: Set) -> Vec<Row> {
         let (sets, mut rows) = (self.sets, Vec::new());
         let pairs = |set, first, second| {

@@ -39,11 +39,11 @@ pub enum SourceError {
 /// Whoever a route starts from.
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Source {
-    /// Who.
+    /// The subject or IAM principal.
     pub party: Party,
-    /// What else it is or has.
+    /// The further groups, user name or `extra` that it has.
     pub only_with: Vec<Attribute>,
-    /// It has no groups but those.
+    /// It is known to have no other groups.
     pub(crate) is_whole: bool,
     /// Only these of its requests are looked at.
     pub(crate) within: Set,
@@ -76,7 +76,8 @@ impl Source {
         Some(Caller { identity, known: Known::ALL, is_gated: false }.with(&extras).identity)
     }
 
-    /// The same whichever of its names it is named after.
+    /// Its own name together with `only_with`. Two sources that differ only in which name they are listed under have
+    /// the same attributes.
     pub(crate) fn attributes(&self) -> std::collections::BTreeSet<Attribute> {
         let own = if let Party::Subject(subject) = &self.party { Some(Attribute::of(subject)) } else { None };
         own.into_iter().chain(self.only_with.iter().cloned()).collect()

@@ -1,4 +1,5 @@
-//! The table of steps. To add one, add its [`StepKind`] and its row here and in the seal's table, and a test that takes it on a real API server.
+//! The table of ways from one identity in the cluster to another. A new step needs a [`StepKind`], a row here, a row in
+//! the seal's table, and a test that takes it on a real API server.
 
 use keelgate_access::{COLLECTION_VERBS, KubernetesVersion, WORKLOAD_KINDS};
 use keelgate_iam::mapping::Backend;
@@ -14,7 +15,7 @@ use crate::space::{NAME, NAMESPACE, Side, Space};
 const CERTIFICATES: &str = "certificates.k8s.io";
 const REQUESTS: &str = "certificatesigningrequests";
 
-/// Of several ways that one could take, the first is shown.
+/// Every way in this estate. If a caller could take several, the first is shown.
 pub(super) fn ways(side: &Side<'_>, catalog: &Catalog<'_>) -> Vec<Way> {
     let mut table = Table { space: side.space, sets: &side.space.sets, estate: side.estate, catalog, ways: Vec::new() };
     table.add_secrets_and_tokens();
@@ -119,7 +120,8 @@ impl Table<'_> {
         self.add_host_access(&running);
     }
 
-    /// Only for Namespaces that the inputs show. Of any other, they do not say how pods are confined.
+    /// Adds the ways to take over a cluster node with a privileged pod. Only Namespaces among the inputs count, since
+    /// the Pod Security level of any other is unknown.
     fn add_host_access(&mut self, running: &[Set]) {
         let (sets, shown) = (self.sets, &self.estate.objects.namespaces);
         let runs_pods =

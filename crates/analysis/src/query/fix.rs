@@ -1,7 +1,7 @@
-//! What to take away so that fewer get to a target.
+//! Finds the grants to remove so that fewer sources reach a target.
 //!
-//! The grants that the routes cite are the candidates. Each is checked by building the graph again without it, since a
-//! second grant often takes over. Then that one is taken away too.
+//! The candidates are the grants that the routes cite. Each is checked by building the graph again without it, because
+//! a second grant often takes its place. That one is then removed too.
 
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
@@ -20,7 +20,7 @@ const LARGE_ESTATE: usize = 2000;
 /// Some grants, and who no longer gets to the target once all of them are gone.
 #[derive(Debug)]
 pub struct Fix {
-    /// Each has an origin.
+    /// The grants to remove. Each has an `origin`.
     pub remove: Vec<Evidence>,
     /// For none of these is any route left, not even an unknown one.
     pub closes: Vec<Party>,
@@ -76,7 +76,7 @@ pub fn fixes(graph: &Graph<'_>, scope: &Scope<'_>, target: &Target, routes: &[Ro
         let (mut remove, mut closed) = (vec![(*evidence).clone()], 0);
         while remove.len() <= MAX_GRANTS {
             let removed: BTreeSet<Origin> = remove.iter().filter_map(|it| it.origin.clone()).collect();
-            // Whoever cites none of them keeps its route.
+            // Only sources whose routes cite a removed grant can lose access, so only those are searched again.
             let concerned: BTreeSet<&Party> =
                 removed.iter().filter_map(|it| all.get(it)).flat_map(|(_, sources)| sources).copied().collect();
             let sources = graph.sources().filter(|it| concerned.contains(&it.party));
@@ -90,7 +90,7 @@ pub fn fixes(graph: &Graph<'_>, scope: &Scope<'_>, target: &Target, routes: &[Ro
                 closed = closes.len();
                 fixes.push(Fix { remove: remove.clone(), closes });
             }
-            // What the sources that are left cite now, and did not before, has taken over.
+            // A grant that the remaining sources cite now, but did not before, has taken the removed one's place.
             let now = cited(&left);
             let heirs = now.iter().map(|(origin, (evidence, sources))| {
                 (

@@ -1,6 +1,7 @@
-//! Who may matter for a request, found without a look at every binding and every login.
+//! An index of bindings and logins by namespace, which finds who may matter for a request without a look at all of
+//! them.
 //!
-//! A report asks `who-can` in each namespace, which would otherwise take a time of namespaces times bindings.
+//! A report asks `who-can` for each namespace. Without the index, its time would grow with namespaces times bindings.
 
 use std::cell::OnceCell;
 use std::collections::{BTreeSet, HashMap};
@@ -26,7 +27,7 @@ pub struct Holders<'m> {
 struct Logins<'m> {
     all: Vec<(Party, Login<'m>)>,
     by_subject: HashMap<Subject, Vec<usize>>,
-    /// Those that need no binding in some namespaces, or with none, anywhere.
+    /// The logins that have rights without any binding, by namespace. Those under `None` may have them anywhere.
     unbound: HashMap<Option<String>, Vec<usize>>,
 }
 

@@ -41,9 +41,9 @@ impl Right<'_> {
 /// Who asks.
 #[derive(Clone, Copy)]
 pub struct Asker<'a, 'm> {
-    /// All of it is known.
+    /// The caller's complete identity.
     pub identity: &'a Identity,
-    /// For an IAM principal.
+    /// The login that gave the identity, if the caller is an IAM principal.
     pub login: Option<&'a Login<'m>>,
     /// Its requests go through a gateway.
     pub is_gated: bool,

@@ -21,9 +21,9 @@ use crate::space::{Attribute, Caller, Side};
 /// Someone who may, perhaps may, or is denied.
 #[derive(Debug, Clone)]
 pub struct Row<'m> {
-    /// Who.
+    /// The subject or IAM principal.
     pub party: Party,
-    /// What else it must be or have.
+    /// The further groups, user name or `extra` that it needs.
     pub only_with: Vec<Attribute>,
     /// No only for one that has a grant and is denied all the same.
     pub answer: Answer,
@@ -109,7 +109,8 @@ pub fn who_can_among<'m>(holders: &Holders<'m>, action: &Action) -> WhoCan<'m> {
     let mut rows = subjects_among(side, action, &bound);
     let mut combinations = kubelets(side, action);
     for row in combined(side, action, &bound, &rows) {
-        // An Allow is all that some of the party needs, so it is listed, as unknown for the party as a whole.
+        // An Allow lets some members of the party through without any binding. So the party is also listed by itself,
+        // as unknown.
         if row.via.iter().any(|via| matches!(via, Via::Rule(..))) && !rows.iter().any(|it| it.party == row.party) {
             let reason = format!("{}, depending on who exactly asks", row.reason);
             rows.push(Row { answer: Answer::Unknown, reason, ..row.clone() });
@@ -253,7 +254,8 @@ fn logins<'m>(holders: &Holders<'m>, action: &Action, bound: &Bound<'m>) -> Vec<
         let conclusion = by_eks.unwrap_or_else(|| trace.conclusion());
         let doubt = login.doubt.clone().filter(|_| conclusion.answer != Answer::No);
         let answer = if doubt.is_some() { Answer::Unknown } else { conclusion.answer };
-        // What was not read is said once, and not of every login.
+        // A login is listed only if it has a grant. That something unread might allow the request is reported once, for
+        // everyone.
         let is_granted = via.iter().any(|it| !matches!(it, Via::Authorizer(_))) || answer == Answer::Yes;
         if is_granted && answer.is_closer_to_yes_than(rows.get(&party).map_or(Answer::No, |it| it.answer)) {
             let reason = doubt.unwrap_or(conclusion.reason.into_owned());
@@ -263,7 +265,8 @@ fn logins<'m>(holders: &Holders<'m>, action: &Action, bound: &Bound<'m>) -> Vec<
     rows.into_values().collect()
 }
 
-/// What the trace names besides the subject's own bindings.
+/// What allowed the request according to the trace, or may have. A binding is included only with `has_no_binding`,
+/// since the caller otherwise lists those itself.
 pub(super) fn means<'m>(trace: &Trace<'m>, has_no_binding: bool) -> Vec<Via<'m>> {
     let of_steps = trace.steps().iter().filter_map(|step| match &step.outcome {
         Outcome::Policy(Some(rule)) if rule.effect == Effect::Allow => Some(Via::Rule(step.authorizer.policy()?, rule)),

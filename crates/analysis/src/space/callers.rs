@@ -1,4 +1,5 @@
-//! Who asks, and what the chain can tell of that.
+//! Callers, and the tests that a chain makes of them. Each test is a flag in the sets, and the flags are settled once
+//! the caller is known.
 
 use std::collections::{BTreeMap, HashMap};
 use std::fmt;
@@ -68,7 +69,8 @@ impl fmt::Display for Attribute {
     }
 }
 
-/// The parts of an identity that are known in full. Of the others, it holds the least that the caller has.
+/// Which parts of an identity are known in full. For the other parts, the identity holds only what every such caller
+/// has.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Hash)]
 pub(crate) struct Known {
     pub(crate) user: bool,
@@ -95,7 +97,7 @@ pub(crate) struct Caller {
 }
 
 impl Caller {
-    /// The least that anyone whom the subject covers has, talking to the API server.
+    /// A caller with only what the subject implies, who talks directly to the API server.
     pub(crate) fn of(subject: &Subject) -> Self {
         let account = |namespace: &str, name: &str| {
             let own = vec![groups::SERVICE_ACCOUNTS.into(), format!("{}:{namespace}", groups::SERVICE_ACCOUNTS)];
@@ -144,13 +146,14 @@ pub(super) enum Test {
     Group(Pattern),
     /// Its `extra` has this key, with a value that matches if there is a pattern.
     Extra(String, Option<Pattern>),
-    /// The inputs do not settle that.
+    /// The inputs cannot tell whether it has this key of `extra` or, if the flag is set, what its value is.
     ExtraIsOpen(String, bool),
-    /// It is one of those whom a seal never binds. As one test, this makes no source of each of their names.
+    /// It is part of the control plane, which a seal never binds. This is a single test so that the control plane's
+    /// many names do not each become a source.
     ControlPlane,
-    /// These parts are known.
+    /// These parts of its identity are known in full.
     Knows(Known),
-    /// This term of a condition, which reads only the caller, gives this result. None is a failure.
+    /// This CEL term, which reads only the caller, has this result. `None` is an evaluation error.
     Gives(String, Rc<Program>, Option<bool>),
 }
 
@@ -199,7 +202,7 @@ impl Space<'_> {
         self.tests.borrow().named.values().filter(|it| it.name() != "*").cloned().collect()
     }
 
-    /// The one of those that a flag is about.
+    /// The user or group that a flag tests for.
     pub(super) fn attribute_of(&self, flag: Flag) -> Option<Attribute> {
         self.tests.borrow().named.get(&flag).filter(|it| it.name() != "*").cloned()
     }

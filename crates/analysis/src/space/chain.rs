@@ -14,7 +14,7 @@ use super::conditions::ConditionSets;
 use super::matcher::Rules;
 use super::{Doubt, GROUP, Options, Origin, RESOURCE, Space, VERB};
 
-/// Each set still has the flags of the chain's tests of the caller.
+/// Where requests end up in a chain. Each set still depends on the flags for the chain's tests of the caller.
 #[derive(Clone, Default)]
 pub(super) struct Outcomes {
     /// What it allows with no grant.
@@ -27,12 +27,12 @@ pub(super) struct Outcomes {
     pub(super) of_masters: Set,
     /// What a Deny refuses, with the rule's position among [`Chain::rules`] as its label. Empty unless asked for.
     pub(super) denied_by: Set,
-    /// Where [`Self::allowed`] may have something for whoever passes a test, or with none for anyone. With a rule for
-    /// each team, this keeps the work for one caller from growing with the teams.
+    /// For each test, an upper bound on what [`Self::allowed`] gives the callers who pass it. The key `None` is for all
+    /// callers. With a rule for each team, this keeps the work for one caller from growing with the number of teams.
     pub(super) regions: HashMap<Option<Flag>, Vec<Set>>,
 }
 
-/// What some rules in a row do.
+/// What a run of consecutive rules decides.
 #[derive(Clone, Copy, Default)]
 struct Decided {
     any: Set,
@@ -76,7 +76,8 @@ impl Outcomes {
         if !options.labels_denies || chain.rules().all(|rule| rule.seal.is_none()) {
             return all;
         }
-        // What a seal adds is only a means. Getting around that matters where it leads to what a rule itself denies.
+        // The Denies that a seal adds get no labels. Getting around one of them matters only if that leads to what the
+        // rule itself denies.
         Self { denied_by: Self::of_rules(space, rules, chain, options, server, false).denied_by, ..all }
     }
 
@@ -118,7 +119,8 @@ impl Outcomes {
                             for rule in policy.rules.iter().filter(|rule| !rule.dry_run) {
                                 let is_removed =
                                     options.removed.contains(&Origin::Rule(policy.name.clone(), rule.name.clone()));
-                                // It keeps its position, which labels are counted by.
+                                // A rule that is removed or has expired still takes up its position, because labels are
+                                // positions.
                                 let applying = if is_removed || !rule.is_in_force(chain.time()) {
                                     Set::EMPTY
                                 } else {

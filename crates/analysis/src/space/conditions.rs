@@ -38,12 +38,13 @@ impl From<Option<bool>> for Formula {
     }
 }
 
-/// How conditions are read.
+/// Translates the CEL conditions of one rule or entry into sets.
 pub(super) struct ConditionSets<'s, 'e> {
     pub(super) space: &'s Space<'e>,
     /// The rule or entry that has them.
     pub(super) part: &'s str,
-    /// The requests that stand for every namespace, for which reading that fails.
+    /// The requests that span every namespace. Reading their `namespace` counts as an error, so a Deny applies to them.
+    /// `open_name` is the same for names.
     pub(super) open_namespace: Set,
     pub(super) open_name: Set,
     /// What they see in place of the request's own verb.

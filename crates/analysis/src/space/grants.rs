@@ -103,7 +103,7 @@ impl<'e> Side<'e> {
 
     /// What RBAC would allow a caller, were it asked.
     pub(crate) fn held(&self, identity: &Identity) -> Set {
-        // From the widest subject on, since those unions are the same for many callers.
+        // Start with `system:authenticated`, so that many callers share the first unions through the cache.
         let mut own: Vec<usize> = self.subjects_of(identity);
         own.sort_by_key(|number| *number != self.everyone);
         own.into_iter().fold(self.unlisted(), |all, number| self.space.sets.or(all, self.held_at(number)))

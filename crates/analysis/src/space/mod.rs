@@ -47,7 +47,7 @@ const URL: &str = "url";
 /// No real request with one of these lacks a name.
 const OBJECT_VERBS: [&str; 4] = ["get", "update", "patch", "delete"];
 
-/// For one analysis. It comes to about a gigabyte.
+/// The budget of set nodes for one analysis, which comes to about a gigabyte.
 const BUDGET: usize = 40_000_000;
 /// A large estate needs more, though nothing in it is intricate.
 const BUDGET_PER_BINDING: usize = 400;
@@ -69,7 +69,7 @@ pub struct Space<'e> {
     is_real: bool,
     tests: RefCell<callers::Tests>,
     doubts: RefCell<HashMap<Flag, Doubt>>,
-    /// Many callers have the same role, and often in different namespaces.
+    /// A cache of the rows of each set, since many callers have the same role.
     exact_rows: RefCell<HashMap<Set, Vec<rows::ExactRow>>>,
 }
 
@@ -127,7 +127,8 @@ impl<'e> Space<'e> {
         self.sets.is_exhausted()
     }
 
-    /// Without this, a RoleBinding would seem to give rights on nodes, and `get` would need no name.
+    /// The requests that a real API server can make. Without this limit, a RoleBinding would seem to give rights on
+    /// nodes, and a `get` would need no name.
     fn real_requests(&self, estate: &Estate) -> Set {
         let sets = &self.sets;
         let (namespaced, cluster_scoped) = (self.known_types(estate, true), self.known_types(estate, false));
@@ -177,12 +178,13 @@ impl<'e> Space<'e> {
         sets.and(self.objects(), sets.and(sets.is(GROUP, group), on_resource))
     }
 
-    /// The point that stands for being cluster-admin.
+    /// The request with `*` as its verb, group and resource, which stands for being cluster-admin.
     pub(crate) fn everything(&self) -> Set {
         self.sets.and(self.requests(&["*"], "*", "*"), self.place("", ""))
     }
 
-    /// Whether these are all requests on objects. That point alone does not show it: a chain may pass it and deny others.
+    /// Whether `rights` include every request on objects. [`Self::everything`] alone does not show that, since a chain
+    /// may allow that one request and deny others.
     pub(crate) fn leaves_nothing(&self, rights: Set) -> bool {
         self.sets.meet(rights, self.everything())
             && self.sets.includes(rights, self.sets.and(self.domain, self.objects()))
@@ -249,7 +251,7 @@ impl<'e> Space<'e> {
         self.sets.flagged(flag)
     }
 
-    /// The same for something that no condition holds, which the text names.
+    /// The same for an unknown that is not a CEL condition. `text` is both its key and its description.
     pub(crate) fn open_on(&self, family: Family, text: &str) -> Set {
         self.open(family, text, || Doubt::new(text.into()))
     }
@@ -267,7 +269,7 @@ impl<'e> Space<'e> {
     }
 }
 
-/// Takes `pods/exec` for a resource.
+/// A request on objects. `path` is a resource, which may have a subresource as in `pods/exec`.
 pub(crate) fn on_objects(verb: &str, group: &str, path: &str, namespace: &str, name: &str) -> ResourceAction {
     let (resource, subresource) = path.split_once('/').unwrap_or((path, ""));
     let version = if resource == "*" { "*" } else { "v1" };

@@ -40,7 +40,8 @@ impl Requests {
 }
 
 impl Space<'_> {
-    /// Rows that take in a set without flags, each with its part of the set. What is `besides` counts as no exception.
+    /// Rows that cover a set without flags, each with its part of the set. A row that also matches other requests is
+    /// marked as having exceptions, unless those are all in `besides`.
     pub(crate) fn rows(&self, set: Set, besides: Set) -> Vec<(Requests, Set)> {
         let sets = &self.sets;
         let (set, counted) = (sets.minus(set, self.wildcards), sets.minus(self.domain, self.wildcards));
@@ -81,7 +82,8 @@ impl Space<'_> {
         let sets = &self.sets;
         let (set, counted) = (sets.minus(set, self.wildcards), sets.minus(self.domain, self.wildcards));
         let (mut rows, mut left) = (Vec::new(), set);
-        // An exception may take out too much. What it does is left for the next round, and is narrower each time.
+        // An exception is a row too, and may exclude more than it should. The next round covers what was lost, which is
+        // less each time.
         while !sets.is_empty(left) && sets.spend(1000) {
             let mut said = Vec::new();
             for row in self.cover_by_form(left) {

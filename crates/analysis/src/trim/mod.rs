@@ -78,9 +78,9 @@ pub struct Usage {
     remarks: Remarks,
     /// The groups that the subject was seen in, if it is a user.
     groups: BTreeSet<String>,
-    /// Of the whole log.
+    /// The period that the whole log covers.
     pub period: Option<Period>,
-    /// Of the subject's requests.
+    /// How many of the subject's requests were allowed, refused or left unanswered.
     pub counts: Counts,
     /// Some of the log's other users or, if the subject is a group, its other groups.
     pub others: BTreeSet<String>,

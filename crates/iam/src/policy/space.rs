@@ -93,7 +93,7 @@ impl Surroundings {
             starts.iter().any(|start| start.starts_with(&it.arn) || it.arn.starts_with(start))
                 || it.arn.contains(['*', '?'])
         };
-        // What is known best comes last, and replaces what was said of the same requests before.
+        // More specific resources come later, and replace the result for the requests that they cover.
         for unread in named
             .iter()
             .chain(asked.iter().filter(is_near))
@@ -203,7 +203,8 @@ fn may_grant(resource: &Resource, requester: Requester<'_>) -> bool {
     is_unread || resource.statements().any(grants)
 }
 
-/// The resources that a caller's Allows name, and that its own policies cannot settle.
+/// The KMS keys and other accounts' resources that a caller's Allows name. The caller's own policies are not enough for
+/// those, so each is evaluated separately.
 fn singled_out(requester: Requester<'_>) -> Vec<Resource> {
     let documents = requester.permissions.policies.iter().filter_map(|it| it.document.as_ref());
     let allows = || documents.clone().flat_map(|it| &it.statements).filter(|it| it.effect == Effect::Allow);
@@ -219,7 +220,7 @@ fn singled_out(requester: Requester<'_>) -> Vec<Resource> {
     keys.iter().chain(arns).map(|arn| Resource::unread(arn)).collect()
 }
 
-/// The logic of all requests at once. Only those in `region` need to come out right.
+/// The [`Logic`] that evaluates all requests at once, as a set. The result needs to be right only within `region`.
 struct AllRequests<'a> {
     sets: &'a Sets,
     requester: Requester<'a>,
@@ -307,7 +308,7 @@ fn listed<T>(sets: &Sets, listed: &Listed<T>, item: impl Fn(&T) -> Set) -> Set {
     if listed.is_negated { sets.not(any) } else { any }
 }
 
-/// A yes is everything, and an unknown a flag of this name.
+/// An answer as a set: all requests for a yes, none for a no, and the flag of this name for an unknown.
 fn of_answer(sets: &Sets, answer: Answer, name: impl FnOnce() -> String) -> Set {
     match answer {
         Answer::Unknown => sets.flagged(sets.flag(Family::Doubt, &name())),

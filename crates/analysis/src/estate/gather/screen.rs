@@ -77,7 +77,8 @@ fn first_text(json: &Value, find: &impl Fn(&str) -> Option<String>) -> Option<St
     match json {
         Value::String(text) => find(text),
         Value::Array(items) => items.iter().find_map(|it| first_text(it, find)),
-        // What is kept whole, such as a pod on a node, has scripts in it too.
+        // An object here was kept whole, as a pod on a node is. It may hold shell scripts, whose variables are not
+        // placeholders.
         _ => None,
     }
 }

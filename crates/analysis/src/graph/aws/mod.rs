@@ -48,7 +48,7 @@ use crate::{Estate, Login};
 pub(super) type PrincipalId = usize;
 pub(super) type LoginId = usize;
 
-/// The name of the user or role that someone makes on the way.
+/// The placeholder name of a user or role that is created along a path.
 const MADE: &str = "NEW";
 
 /// A step that IAM allows, or may.
@@ -59,11 +59,13 @@ pub(super) struct AwsStep {
     pub(super) proof: Proof,
 }
 
+/// Every IAM principal that the graph may need, with its logins and the indexes that find edges between them.
 pub(crate) struct AwsIndex<'e> {
     estate: &'e Estate,
     /// Those that were read, and then those that something merely names, which have no policies.
     principals: Vec<Cow<'e, Principal>>,
-    /// From here on they are not there yet: a new user and a new role for each account.
+    /// The principals from this index on do not exist yet. They are placeholders for a new user and a new role in each
+    /// account.
     first_made: PrincipalId,
     surroundings: Cow<'e, Surroundings>,
     /// The resources that the question names.
@@ -74,18 +76,19 @@ pub(crate) struct AwsIndex<'e> {
     asked_sources: Vec<PrincipalId>,
     references: references::PolicyReferences,
     takeable: RefCell<takeover::Takeable>,
-    /// The actions that change IAM or hand a role to a service, and those that change EKS.
+    /// The actions that can lead to another principal: first those that change IAM or pass a role, and then those that
+    /// change EKS.
     leading_on: [Set; 2],
     by_key: HashMap<String, PrincipalId>,
     /// In the order of their principals.
     logins: Vec<(PrincipalId, Login<'e>)>,
     trusting: trust::TrustIndex<'e>,
     given_a_role: BTreeSet<ObjectName>,
-    /// Sets hold actions in lower case.
+    /// How each action is spelt in the policies, for output. Sets hold actions in lower case.
     spellings: RefCell<HashMap<String, String>>,
 }
 
-/// The same for a role, with or without its path, and for its sessions.
+/// The key under which a principal is found. A role has the same key with or without its path, and so do its sessions.
 fn key(arn: &str) -> String {
     if is_outsider(arn) {
         return arn.into();
@@ -93,7 +96,7 @@ fn key(arn: &str) -> String {
     arn.parse::<Arn>().map_or(arn.into(), |arn| arn.canonical().to_string()).to_lowercase()
 }
 
-/// A managed policy is the same for all who have it.
+/// The origin of a statement. A managed policy is shared by all who have it, so its origin names no principal.
 fn origin(principal: &str, policy: &str, number: usize) -> Origin {
     let principal = if policy.starts_with("arn:") { String::new() } else { principal.into() };
     Origin::Statement { principal, policy: policy.into(), number }
@@ -123,7 +126,7 @@ fn remove(NamedPolicy { name, document }: &mut NamedPolicy, owner: &str, removed
     }
 }
 
-/// What must be looked at by itself for a target's answer to be exact.
+/// The resource that must be evaluated separately for the answer about this target to be exact.
 fn resource_of(target: &Target) -> Option<Resource> {
     match target {
         Target::Aws(action, _) if action.to_lowercase().starts_with("sts:") => Some(Resource::unread("*")),
@@ -141,7 +144,7 @@ fn buckets_of(target: &Target) -> Option<Resource> {
     arn.split('/').next().filter(|it| it.contains(":s3:::") && has_wildcard(it)).map(Resource::unread)
 }
 
-/// Many targets lie in one bucket.
+/// The resources of some targets without repeats, since many targets lie in one bucket.
 fn once_each(targets: &[Target], resource: fn(&Target) -> Option<Resource>) -> Vec<Resource> {
     let mut seen = BTreeSet::new();
     targets.iter().filter_map(resource).filter(|it| seen.insert(it.arn.clone())).collect()
@@ -362,7 +365,7 @@ fn most_certain(proofs: impl Iterator<Item = Proof>) -> Option<Proof> {
     proofs.min_by_key(|proof| !proof.doubts.is_empty())
 }
 
-/// Someone who is only named.
+/// A principal that the inputs refer to, but do not describe.
 fn unread(arn: String, id: Option<String>) -> Principal {
     Principal {
         arn,

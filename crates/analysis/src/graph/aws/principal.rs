@@ -26,7 +26,8 @@ impl Graph<'_> {
         if is_outsider(arn) {
             return (Graded::default(), self.roles_for_outsider(arn, aws.asked_sources.contains(&id)));
         }
-        // An account that was read speaks by its members.
+        // If the account's IAM was read, its users and roles have nodes of their own, so only the account's logins are
+        // left.
         if arn.ends_with(":root") && self.estate.cloud.accounts.contains(account_of(arn)) {
             return (Graded::default(), self.logins_for(id));
         }
@@ -35,7 +36,7 @@ impl Graph<'_> {
             return (Graded::default(), entries.unwrap_or_default());
         }
         let mut allowed = evaluator.allowed(sets, &[]);
-        // Having changed a resource changes nothing about the rest, which the session before it has.
+        // After changing a resource, a session has no new edges: the unchanged session already has them all.
         let is_rewritten = !session.changes.rewritten.is_empty();
         let mut onward: Vec<NewEdge> = match is_rewritten {
             true => Vec::new(),
@@ -51,7 +52,7 @@ impl Graph<'_> {
         } else if aws.is_read(id) || aws.is_made(id) {
             onward.extend(self.by_changing_aws(id, &evaluator, &allowed));
         } else if allowed.at(Certainty::Speculative) != &Set::EMPTY {
-            // Of someone who is merely named, only what a resource's policy says counts.
+            // The principal's own policies were not read, so only what a resource's policy grants it counts.
             let known = sets.one_of(TARGET, aws.surroundings.resources.values().flat_map(Resource::arns));
             allowed = Graded(allowed.0.map(|it| sets.and(it, known)));
         }

@@ -18,11 +18,11 @@ use crate::space::{NAME, NAMESPACE};
 pub struct Hold {
     /// The target. Unless it was asked for, only the nodes whose own grants put it in these words list it.
     pub target: usize,
-    /// How surely.
+    /// How certain it is that the node holds it.
     pub certainty: Certainty,
     /// It holds all that the target's patterns match.
     pub is_whole: bool,
-    /// For the wording of the last step.
+    /// The index of the place that selects the wording of the last step.
     pub place: usize,
     /// For a target that was not asked for: one that was, and that takes it in.
     pub within: Option<usize>,
@@ -114,8 +114,8 @@ impl<'g, 'e> Holds<'g, 'e> {
         holds
     }
 
-    /// At least the asked targets that share something with a set. Trying them all would take a time of their number
-    /// for each of as many sets.
+    /// The asked targets that may overlap a set, found by their prefixes. Trying every target against every set would
+    /// take quadratic time.
     fn near(&self, sort: TargetKind, set: Set) -> impl Iterator<Item = (usize, &Asked)> {
         let mut found = BTreeSet::new();
         if let Some(index) = self.by_head.get(&sort) {

@@ -50,11 +50,11 @@ struct Class<'g> {
     stand_in: Option<Meaning>,
 }
 
-/// What the places of one class have in common.
+/// The key by which places are grouped into classes.
 #[derive(PartialEq, Eq, Hash)]
 enum Likeness {
     Alone(PlaceId),
-    /// The sort of place, at the address of a stand-in.
+    /// The place with its namespace and name replaced by those of a stand-in.
     Like(Meaning),
 }
 
@@ -186,7 +186,7 @@ impl<'g, 'e> Labels<'g, 'e> {
         }
     }
 
-    /// The sets on which it depends how a step is taken.
+    /// Every set that can affect how a step is worded. Places that none of these sets tells apart get the same wording.
     fn grounds(&self, writes: &[EdgeId], (id, edge): (EdgeId, &Edge)) -> Vec<Set> {
         let (graph, mut nodes, mut grounds) = (self.graph, vec![edge.from], Vec::new());
         for write in writes.iter().filter_map(|it| graph.edges.get(*it)) {
@@ -262,7 +262,7 @@ struct Sorter<'s, 'e> {
     graph: &'s Graph<'e>,
     grounds: &'s [Set],
     special_names: &'s mut FxHashMap<Set, Set>,
-    /// A made-up namespace, for each thing that the sets are in some namespace.
+    /// A made-up namespace for each distinct value that the sets take when they are limited to one namespace.
     made_up: FxHashMap<Vec<Set>, Option<String>>,
     known: FxHashMap<String, Option<(String, Set)>>,
 }
@@ -319,8 +319,9 @@ fn subject_at(meaning: &Meaning) -> Option<Subject> {
     }
 }
 
-/// Whether what was told of a stand-in is true of its class. Two Allow rules may give the same in different places,
-/// and a doubt that quotes the request is about that one alone.
+/// Whether the steps that were worded for a stand-in are true of its whole class. They are not if they cite an Allow
+/// rule, since different rules may give the same right in different places, or if a doubt quotes the stand-in's own
+/// request.
 fn holds_for_others(steps: &[Rc<Step>]) -> bool {
     steps.iter().all(|step| {
         step.via.iter().all(|it| !matches!(it.origin, Some(Origin::Rule(..))))

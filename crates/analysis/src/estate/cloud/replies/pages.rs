@@ -34,7 +34,8 @@ pub(crate) fn for_each_page(file: &Arc<str>, text: &str, mut visit: impl FnMut(O
     })
 }
 
-/// Runs a reader of IAM's details. That a page is not the last is no news where the last one follows it.
+/// Runs `read` on one page of IAM's details. If the last page follows in the same array, the warning that this is only
+/// one page is dropped.
 pub(in crate::estate::cloud) fn with_reader(
     page: Object<'_>,
     reader: &Reader,
