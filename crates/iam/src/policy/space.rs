@@ -351,7 +351,12 @@ impl Statement {
         let key = condition.key.to_lowercase();
         let within = |context: &Context| {
             of_answer(sets, condition.holds(self, context), || {
-                let filled = |value: &String| format!("{:?}", FilledPattern::filled(value, true, self, context));
+                // Conditions with the same name share a flag. Every variable of unknown value is filled in as `*`, so
+                // the name then needs the text as written, or conditions on different variables would cancel out.
+                let filled = |value: &String| {
+                    let pattern = FilledPattern::filled(value, true, self, context);
+                    format!("{pattern:?} {:?}", (pattern.certainty == Answer::Unknown).then_some(value))
+                };
                 let values: std::collections::BTreeSet<String> = condition.values.iter().map(filled).collect();
                 format!("{key} {} {values:?} {:?}", condition.operator, context.get(&key))
             })

@@ -10,7 +10,7 @@ use keelgate_sets::Answer::{self, No, Unknown, Yes};
 use keelgate_sets::Sets;
 use serde_json::{Value, json};
 
-use crate::{named, statement};
+use crate::{named, permissions, statement};
 
 const ACCOUNTS: [&str; 2] = ["111122223333", "444455556666"];
 const USER: &str = "arn:aws:iam::111122223333:user/dev";
@@ -118,4 +118,21 @@ fn the_set_agrees_with_deciding_each_request() {
     }
     let counts = [Yes, No, Unknown].map(|answer| answers.iter().filter(|it| **it == answer).count());
     assert!(counts.iter().all(|count| *count > 200) && sharper < 10, "{counts:?}, of which {sharper} are sharper");
+}
+
+#[test]
+fn conditions_on_different_variables_do_not_cancel_out() {
+    let on_tag = |effect, tag: &str| {
+        let mut one = statement(effect, "secretsmanager:GetSecretValue", "*");
+        one["Condition"] = json!({"StringEquals": {"aws:ResourceTag/owner": format!("${{aws:PrincipalTag/{tag}}}")}});
+        one
+    };
+    let (sets, context) = (Sets::new(usize::MAX), Context::of_principal(ROLE, []));
+    let allowed = |statements: Value| permissions(&statements).allowed(&sets, &context);
+
+    assert!(!sets.is_empty(allowed(json!([on_tag("Allow", "team"), on_tag("Deny", "vendor")]))));
+    assert!(sets.is_empty(allowed(json!([on_tag("Allow", "team"), on_tag("Deny", "team")]))));
+    // A diff subtracts one side from the other.
+    let [before, after] = ["team", "division"].map(|tag| allowed(json!([on_tag("Allow", tag)])));
+    assert!(!sets.is_empty(sets.minus(after, before)));
 }
