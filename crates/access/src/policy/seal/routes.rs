@@ -5,6 +5,7 @@ use super::{Closing, Seal, callers_of, spared};
 use crate::conditions::Conditions;
 use crate::policy::glob::globs;
 use crate::policy::{Effect, Glob, Matcher, Rule};
+use crate::rbac::read::GROUP as RBAC;
 use crate::request::STREAMS;
 use crate::step::StepKind;
 use crate::workload::WORKLOAD_KINDS;
