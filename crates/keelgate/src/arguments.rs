@@ -42,6 +42,10 @@ impl ActionArguments {
         };
         let (action, doubts) = typed.resolve(known)?;
         doubts.iter().for_each(output::warning);
+        // kubectl's own commands take the context's namespace, so its users expect that of a plugin too.
+        if crate::program::is_plugin() && self.namespace.is_none() && action.namespace() == "default" {
+            output::warning("this is about the namespace default, whatever the context says: name one with -n");
+        }
         Ok(action)
     }
 }

@@ -3,6 +3,7 @@
 pub mod cloud;
 pub(crate) mod defaults;
 mod deployment;
+mod entrances;
 pub mod gather;
 pub mod logins;
 pub(crate) mod objects;
@@ -165,6 +166,7 @@ impl EstateInputs {
                 objects.deployment.gateway |= has("gateway");
                 let takes_iam = object.node.get("authentication").is_some_and(|it| it.get("awsIam").is_some());
                 objects.deployment.lacks_iam |= has("gateway") && !takes_iam;
+                objects.entrances.read_config(object.node, reader);
             }
             (API_VERSION, SNAPSHOT_KIND) => {
                 let [taken_at, server_version] =
@@ -183,6 +185,7 @@ impl EstateInputs {
         objects.suppressions.read_annotation(object, reader, || describe(object, default_namespace));
         let is_taken =
             (logins.read(object, reader) || cloud.read(object, reader)) | inputs.add(object, reader, namespace);
+        let is_taken = is_taken || objects.entrances.read_authentication(object, reader);
         let is_new_file = || kindless.last().is_none_or(|last| last.file != *reader.file());
         if object.kind.is_empty() && !is_taken && is_new_file() {
             kindless.push(reader.location(object.node.line()));

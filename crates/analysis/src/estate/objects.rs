@@ -7,6 +7,7 @@ use keelgate_document::{Node, Object, Reader};
 use keelgate_tenants::ROLE_ANNOTATION;
 
 use super::Deployment;
+use super::entrances::Entrances;
 use crate::estate::workload::Workload;
 use crate::lint::Suppressions;
 
@@ -25,6 +26,7 @@ pub(crate) struct ClusterObjects {
     pub(crate) suppressions: Suppressions,
     /// What the Configs among the inputs run.
     pub(crate) deployment: Deployment,
+    pub(crate) entrances: Entrances,
     pub(crate) snapshots: Vec<super::SnapshotHeader>,
 }
 

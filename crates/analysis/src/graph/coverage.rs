@@ -46,6 +46,11 @@ impl Graph<'_> {
         }
     }
 
+    /// Why an IAM caller may have routes that are not found, if that is so.
+    pub fn is_blind_to_logins(&self) -> Option<String> {
+        self.estate.cloud.unread_entries()
+    }
+
     /// What is particular to these inputs comes first.
     pub fn coverage(&self) -> Vec<Remark> {
         let (estate, cloud) = (self.estate, &self.estate.cloud);

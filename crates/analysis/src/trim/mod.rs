@@ -165,6 +165,7 @@ impl Usage {
         let mut unused = inputs.map(|rbac| unused::find(rbac, &subject, &used)).unwrap_or_default();
         unused.retain(|it| !it.is_later_default(&defaults));
         remarks.warnings.extend(inputs.and_then(|rbac| unused::kept_through_groups(rbac, groups)));
+        remarks.warnings.extend(unused::unseen_in_logs(&unused));
         let common = rights_of_everyone(&defaults, &subject);
         let common: Rights = common.iter().collect();
         rights.retain(|right| !common.cover(right));

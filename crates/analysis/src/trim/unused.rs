@@ -98,6 +98,15 @@ fn has_target(rule: &Rule, right: &Right) -> bool {
     }
 }
 
+/// Names what seems unused only because a kubelet or an admission plugin checks it, which leaves no event.
+pub(super) fn unseen_in_logs(unused: &[Unused<'_>]) -> Option<String> {
+    let of_kubelets = |target: &&str| target.starts_with("nodes/") && *target != "nodes/status";
+    let targets = unused.iter().flat_map(|it| it.targets.iter().copied()).filter(of_kubelets);
+    let verbs = unused.iter().flat_map(|it| it.verbs.iter().copied()).filter(|verb| *verb == "attest");
+    let names = Vec::from_iter(targets.chain(verbs).collect::<BTreeSet<_>>()).join(", ");
+    (!names.is_empty()).then(|| format!("these are listed as unused, but their use leaves no event: {names}"))
+}
+
 /// Names the bindings of a user's groups, which go on giving it rights when its own are gone.
 pub(super) fn kept_through_groups(rbac: &Rbac, groups: BTreeSet<String>) -> Option<String> {
     let identity = Identity { groups: groups.into_iter().collect(), ..Identity::default() };

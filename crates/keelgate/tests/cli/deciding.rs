@@ -87,3 +87,14 @@ fn explain_says_when_a_deny_applies_by_effect() {
     assert!(explained("watch").contains("a Deny on get also stops this watch"), "{}", explained("watch"));
     assert!(!explained("get").contains("also stops"));
 }
+
+#[cfg(unix)]
+#[test]
+fn the_plugin_says_that_it_does_not_use_the_contexts_namespace() {
+    let desk = Desk::new();
+    desk.run(r#"ln -s "$(command -v keelgate)" kubectl-keelgate"#).success();
+    for (question, is_said) in [("pods", true), ("pods -n default", false), ("pods -A", false), ("nodes", false)] {
+        let said = desk.run(&format!("./kubectl-keelgate can-i get {question} --as a -f examples/platform")).stderr;
+        assert_eq!(said.contains("name one with -n"), is_said, "{question}: {said}");
+    }
+}

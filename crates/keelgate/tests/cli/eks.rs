@@ -168,3 +168,20 @@ fn replay_logs_an_iam_caller_in_again() {
         assert_eq!(replayed(&inputs).as_deref(), expected, "{inputs}");
     }
 }
+
+#[test]
+fn unread_access_entries_leave_routes_from_iam_unknown() {
+    let desk = Desk::new();
+    let case = "{name: c, request: {verb: delete, resource: nodes}, only: {}}";
+    desk.0.write(
+        "test.yaml",
+        format!("{{apiVersion: keelgate/v1, kind: AccessTest, metadata: {{name: t}}, cases: [{case}]}}"),
+    );
+    for (version, of_reach, of_test) in [(EKS_VERSION, 3, 1), ("v1.34.1", 1, 0)] {
+        desk.0.write("cluster.yaml", snapshot(version));
+        let reach = desk.run(&format!("keelgate reach --from {DEV} --to cluster-admin -f cluster.yaml"));
+        let test = desk.run("keelgate test -f cluster.yaml -f test.yaml");
+        assert_eq!((reach.code, test.code), (Some(of_reach), Some(of_test)), "{reach:?} {test:?}");
+        assert_eq!(test.stdout.contains("snapshot --aws"), version == EKS_VERSION);
+    }
+}

@@ -216,3 +216,15 @@ fn on_gke_a_user_is_known_and_a_group_only_in_part() {
     let (rules, code, _) = trimmed(&desk, "--as-group devs");
     assert!(rules == ["a create pods"] && code == 3, "{rules:?}");
 }
+
+#[test]
+fn a_right_that_only_kubelets_check_is_not_called_unused_without_a_warning() {
+    let desk = desk_with(&plain(&["list /api/v1/pods 200"]));
+    for (resource, is_unseen) in [("nodes/metrics", true), ("nodes/status", false)] {
+        let rules = format!("rules: [{{apiGroups: [''], resources: [{resource}], verbs: [get]}}]");
+        let role = rbac("ClusterRole", &format!("metadata: {{name: r}}, {rules}"));
+        desk.0.write("rbac.yaml", role + &binding("r", "{kind: User, name: dana}"));
+        let (_, _, said) = trimmed(&desk, "--as dana -f rbac.yaml");
+        assert_eq!(said.contains(&format!("leaves no event: {resource}")), is_unseen, "{said}");
+    }
+}

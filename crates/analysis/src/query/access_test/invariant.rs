@@ -168,7 +168,7 @@ impl Invariant {
         let mut routes = Route::without_repeats(graph.routes_to(target));
         routes.retain(|route| !self.permits(graph, route));
         let answer = Graph::best_of(&routes);
-        let failure = match (routes.first(), graph.is_blind_to(Some(target))) {
+        let failure = match (routes.first(), graph.is_blind_to(Some(target)).or_else(|| graph.is_blind_to_logins())) {
             (None, None) => None,
             (None, Some(reason)) => {
                 return (

@@ -85,8 +85,9 @@ impl Diff {
             if direction.is_gain {
                 let entries = [before, after].map(|estate| estate.model.chain.authorizers());
                 changes.extend(servers::changes(entries).into_iter().chain(logins::unreadable([before, after])));
-                changes
-                    .extend(after.unsettled_since(before).into_iter().map(|(part, why)| Change::unsettled(part, why)));
+                let entrances = after.objects.entrances.changed_since(&before.objects.entrances);
+                let unsettled = after.unsettled_since(before).into_iter().chain(entrances);
+                changes.extend(unsettled.map(|(part, why)| Change::unsettled(part, why)));
             }
             iam::compare(direction, &mut changes);
             diff.administrators_paths += paths::compare(direction, &sources, &direct, &mut changes);

@@ -59,8 +59,9 @@ impl Search {
                 .collect(),
             None => source.iter().flat_map(|source| graph.reached_by(source)).collect(),
         };
-        let (remarks, blind, is_exhausted) =
-            (graph.coverage(), graph.is_blind_to(target.as_ref()), space.is_exhausted());
+        let is_from_aws = matches!(asked, Some(Party::Iam(_)));
+        let blind = graph.is_blind_to(target.as_ref()).or_else(|| graph.is_blind_to_logins().filter(|_| is_from_aws));
+        let (remarks, is_exhausted) = (graph.coverage(), space.is_exhausted());
         if is_last {
             std::mem::forget(graph);
             std::mem::forget(side);

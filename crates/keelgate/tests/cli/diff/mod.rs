@@ -3,6 +3,7 @@
 mod aws;
 mod chain;
 mod command;
+mod entrances;
 mod generated;
 mod paths;
 mod rights;

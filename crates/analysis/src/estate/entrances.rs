@@ -1,0 +1,72 @@
+//! The settings that decide who can log in, and which guards they then meet. Analysis does not model them, so a diff can
+//! only say that one is new or has changed.
+
+use std::collections::BTreeMap;
+
+use keelgate_document::{Digest, Location, Node, Object, Reader};
+
+/// Each setting's name and place, by the digest of its name and value.
+type Settings = BTreeMap<Digest, (String, Location)>;
+
+#[derive(Debug, Clone, Default)]
+pub(crate) struct Entrances {
+    of_authentication: Settings,
+    /// None if the inputs hold no Config.
+    of_configs: Option<Settings>,
+}
+
+impl Entrances {
+    /// Takes an object if it is an AuthenticationConfiguration.
+    pub(super) fn read_authentication(&mut self, object: Object<'_>, reader: &Reader) -> bool {
+        if object.kind != "AuthenticationConfiguration" {
+            return false;
+        }
+        for entry in object.node.get("jwt").into_iter().flat_map(Node::items) {
+            let url = entry.at(&["issuer", "url"]).and_then(Node::as_str).unwrap_or_default();
+            add(&mut self.of_authentication, format!("the issuer {url}"), entry, reader);
+        }
+        let anonymous = object.node.get("anonymous");
+        if let Some(setting) = anonymous.filter(|it| it.get("enabled").and_then(Node::as_bool) == Some(true)) {
+            add(&mut self.of_authentication, "anonymous access".into(), setting, reader);
+        }
+        true
+    }
+
+    pub(super) fn read_config(&mut self, config: &Node<'_>, reader: &Reader) {
+        let settings = self.of_configs.get_or_insert_default();
+        // With no such section there are no guards, which is a change too.
+        let guards = config.get("authorization");
+        let text = guards.map(canonical).unwrap_or_default();
+        let location = reader.location(guards.unwrap_or(config).line());
+        settings.insert(Digest::of(["authorization", text.as_str()]), ("the Config's authorization".into(), location));
+        for (name, login) in config.get("authentication").into_iter().flat_map(Node::fields) {
+            add(settings, format!("the Config's authentication.{name}"), login, reader);
+        }
+        for list in ["allowSystemIdentities", "forwardExtraKeys"] {
+            for item in config.at(&["gateway", list]).into_iter().flat_map(Node::items) {
+                add(settings, format!("{} in {list}", item.as_str().unwrap_or_default()), item, reader);
+            }
+        }
+    }
+
+    /// Each setting that `before` lacks, and why it may give access. A first Config changes nothing that was there.
+    pub(crate) fn changed_since(&self, before: &Self) -> Vec<(String, String)> {
+        let configs = self.of_configs.as_ref().zip(before.of_configs.as_ref());
+        let pairs = [(&self.of_authentication, &before.of_authentication)].into_iter().chain(configs);
+        let changed = pairs.flat_map(|(now, earlier)| now.iter().filter(|(digest, _)| !earlier.contains_key(*digest)));
+        let why = "it is new or has changed, and may let others in, or let them past a guard";
+        changed.map(|(_, (name, location))| (name.clone(), format!("{location}: {why}"))).collect()
+    }
+}
+
+fn add(settings: &mut Settings, name: String, value: &Node<'_>, reader: &Reader) {
+    let digest = Digest::of([name.as_str(), canonical(value).as_str()]);
+    settings.insert(digest, (name, reader.location(value.line())));
+}
+
+/// The same text whatever the order of keys and the layout.
+fn canonical(value: &Node<'_>) -> String {
+    let mut json = value.to_json();
+    json.sort_all_objects();
+    json.to_string()
+}
