@@ -1,6 +1,6 @@
 apiVersion: keelgate/v1
 kind: TenantSet
-metadata: {name: analytics}
+metadata: {name: storage}
 # Or look both up in EKS, with {name: prod}.
 cluster:
   issuer: https://oidc.eks.eu-west-1.amazonaws.com/id/EXAMPLED539D4633E53DE1B71EXAMPLE

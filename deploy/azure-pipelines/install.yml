@@ -18,7 +18,7 @@ steps:
 - bash: |
     #!/usr/bin/env bash
     # Downloads a release, checks it against the pipeline's own checksums, and puts it on the PATH of the job's later steps.
-    # docs/install.md is the manual.
+    # docs/reference/install.md is the manual.
     #
     # The inputs arrive as KEELGATE_INPUT_* variables, and none is read as shell code. macOS runs this with Bash 3.2.
     # deploy/azure-pipelines/install.yml holds a copy of this file, which a test keeps the same.

@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Compares the checkout with its base, lints it, and writes the job's summary. docs/pull-requests.md is the manual.
+# Compares the checkout with its base, lints it, and writes the job's summary. docs/reference/diff.md is the manual.
 #
 # The inputs arrive as KEELGATE_INPUT_* variables, and none is read as shell code.
 # deploy/azure-pipelines/review.yml holds a copy of this file, which a test keeps the same.

@@ -29,7 +29,7 @@ subjects:
 ---
 apiVersion: keelgate/v1
 kind: Policy
-metadata: {name: guardrails}
+metadata: {name: support}
 rules:
 - name: tenant-secrets
   effect: Deny

@@ -1,7 +1,7 @@
 //! A cluster's version of Kubernetes, and the releases in which something changed that Keelgate models.
 //!
 //! The tests compare Keelgate with a real server up to [`KubernetesVersion::REFERENCE`]. All that is said of later
-//! releases was read in their source, for the default feature gates. See `docs/versions.md`.
+//! releases was read in their source, for the default feature gates. See `docs/reference/versions.md`.
 
 use std::fmt;
 use std::str::FromStr;

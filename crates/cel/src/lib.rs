@@ -17,7 +17,7 @@
 //! ```
 //!
 //! The server is the judge, oddities included: an expression that matches here and fails there would make
-//! an offline answer wrong. `docs/cel.md` lists the differences that remain.
+//! an offline answer wrong. `docs/reference/cel.md` lists the differences that remain.
 //!
 //! # Why not the `cel` crate
 //!

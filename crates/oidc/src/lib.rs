@@ -5,7 +5,7 @@
 //! ```
 //!
 //! Only a [`Verified`] gives an identity, and only a good signature gives one of those. The caller brings the keys
-//! and the time. `docs/oidc.md` lists the differences from kube-apiserver.
+//! and the time. `docs/reference/oidc.md` lists the differences from kube-apiserver.
 
 mod claims;
 mod config;

@@ -1,4 +1,4 @@
-# See docs/kubernetes.md. values.schema.json refuses any value that is not named here.
+# See docs/reference/gateway.md. values.schema.json refuses any value that is not named here.
 
 # Unless the repository below names a registry, build the Dockerfile, and push it where the cluster can pull it.
 image:

@@ -32,7 +32,7 @@ fn generated(stream: u64, count: u64) -> Vec<String> {
     expressions.filter(|expression| !is_known_difference(expression)).collect::<BTreeSet<_>>().into_iter().collect()
 }
 
-/// The rows of `docs/cel.md` that the generator can reach. Some of them crash the server as it loads.
+/// The rows of `docs/reference/cel.md` that the generator can reach. Some of them crash the server as it loads.
 fn is_known_difference(expression: &str) -> bool {
     let complaints = match Conditions::compile(&[expression]) {
         Err(refusal) => vec![refusal.to_string()],

@@ -1,4 +1,4 @@
-//! Where an older kube-apiserver differs from the reference, which Keelgate follows. See `docs/versions.md`.
+//! Where an older kube-apiserver differs from the reference, which Keelgate follows. See `docs/reference/versions.md`.
 
 use keelgate_lab::kubernetes_minor;
 

@@ -1,4 +1,4 @@
-//! Writes `docs/cli.md` from the definitions of the arguments.
+//! Writes `docs/reference/cli.md` from the definitions of the arguments.
 
 use std::collections::BTreeMap;
 
@@ -12,7 +12,7 @@ const PREFACE: &str = "# Command reference
 
 Results go to stdout, and all else to stderr. The exit code is 0 for yes or clean, 1 for no, findings or pending
 changes, 2 for an error and 3 for unknown. `scope run` and `deploy` pass on their child's code, and `compat` keeps the
-replaced tool's. Every command also runs as [`kubectl keelgate`](kubectl.md).
+replaced tool's. Every command also runs as [`kubectl keelgate`](install.md#as-a-kubectl-plugin).
 ";
 
 const SHARED: &str = "A command that has one of these in its own table differs in its default or its values.";
@@ -114,12 +114,12 @@ fn page() -> String {
 
 #[test]
 fn the_page_is_up_to_date() {
-    let path = concat!(env!("CARGO_MANIFEST_DIR"), "/../../docs/cli.md");
+    let path = concat!(env!("CARGO_MANIFEST_DIR"), "/../../docs/reference/cli.md");
     if std::env::var_os("KEELGATE_RECORD").is_some() {
         std::fs::write(path, page()).unwrap();
     }
     assert!(
         std::fs::read_to_string(path).unwrap_or_default() == page(),
-        "docs/cli.md is stale. To regenerate it: KEELGATE_RECORD=1 cargo test -p keelgate --bins reference"
+        "docs/reference/cli.md is stale. To regenerate it: KEELGATE_RECORD=1 cargo test -p keelgate --bins reference"
     );
 }

@@ -423,7 +423,7 @@ fn a_way_around_a_deny_is_found_wherever_it_starts() {
 #[test]
 fn every_lint_is_tested_and_documented() {
     let tested: BTreeSet<&str> = table().iter().map(|row| row.0).collect();
-    let page = std::fs::read_to_string(repository().join("docs/lint.md")).unwrap();
+    let page = std::fs::read_to_string(repository().join("docs/reference/checks.md")).unwrap();
     for lint in LINTS {
         assert!(
             tested.contains(lint.id) && page.contains(&format!("| `{}` | {} |", lint.id, lint.severity.as_str())),

@@ -9,12 +9,12 @@ fn the_set_is_found_among_other_documents() {
     let text = format!("\u{feff}---\n{{apiVersion: v1, kind: Namespace, metadata: {{name: a}}}}\n---\n{example}---\n");
     desk.0.write("sets/one.yaml", text.replace('\n', "\r\n"));
     for line in ["-f sets/one.yaml", "-f - < sets/one.yaml", "-f sets"] {
-        assert!(desk.run(&format!("keelgate irsa export {line}")).success().contains("analytics-acme-"), "{line}");
+        assert!(desk.run(&format!("keelgate irsa export {line}")).success().contains("storage-acme-"), "{line}");
     }
-    desk.0.write("sets/two.yaml", example.replace("analytics", "billing"));
+    desk.0.write("sets/two.yaml", example.replace("storage", "billing"));
     assert!(desk.run("keelgate irsa export -f sets --set billing").success().contains("billing-acme-"));
     for (line, words) in [
-        ("-f sets", "several TenantSets: analytics (sets/one.yaml:4), billing (sets/two.yaml:1)"),
+        ("-f sets", "several TenantSets: storage (sets/one.yaml:4), billing (sets/two.yaml:1)"),
         ("-f sets --set other", "no TenantSet is named other"),
         ("-f examples/platform", "there is no TenantSet here"),
         ("-f - < /dev/null", "<stdin>: there is no TenantSet here"),

@@ -22,6 +22,7 @@ mod connecting;
 mod diff;
 mod gateway;
 mod gateway_setup;
+mod guides;
 mod iam_login;
 mod init_webhook;
 mod irsa;

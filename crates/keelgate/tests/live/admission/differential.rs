@@ -1,7 +1,7 @@
 //! For random chains, the server refuses the writes that `keelgate review` denies, and no others.
 //!
-//! The chain is asked as docs/admission.md says that admission sees a request: under each verb that it could have, and
-//! with the name of the object that is created, or deleted from a collection.
+//! The chain is asked as docs/reference/policy.md says that admission sees a request: under each verb that it could
+//! have, and with the name of the object that is created, or deleted from a collection.
 
 use fastrand::Rng;
 use keelgate_lab::generate::{chance, pick};

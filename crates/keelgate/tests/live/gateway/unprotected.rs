@@ -1,4 +1,4 @@
-//! The ways around the gateway, each of which docs/security.md names.
+//! The ways around the gateway, each of which docs/reference/gateway.md names.
 
 use keelgate_lab::generate::user_binding;
 use keelgate_lab::{ADMIN, Cluster, MockWebhook, Reply, wait_for};

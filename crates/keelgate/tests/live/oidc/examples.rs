@@ -26,8 +26,8 @@ fn try_out(text: &str, claims: &Value, user: &Value, strangers: &Value) {
 }
 
 fn example(heading: &str) -> String {
-    let page = fs::read_to_string(repository("docs/oidc.md")).unwrap();
-    let (_, section) = page.split_once(&format!("## {heading}\n")).unwrap();
+    let page = fs::read_to_string(repository("docs/reference/oidc.md")).unwrap();
+    let (_, section) = page.split_once(&format!("### {heading}\n")).unwrap();
     section.split_once("```yaml\n").unwrap().1.split_once("```").unwrap().0.to_owned()
 }
 

@@ -104,7 +104,7 @@ fn an_intrusion_and_an_unknown_step_stand_out() {
     for fact in ["'deployers' in request.groups", "NoOpinion: the chain goes on", "2s"] {
         page.assert_shows("#entry-0 dd", fact);
     }
-    page.assert_shows(".notice", "Policy guardrails is never asked");
+    page.assert_shows(".notice", "Policy support is never asked");
     page.assert_quiet();
 }
 

@@ -21,8 +21,9 @@ fn the_documented_steps_give_kubectl_the_token_of_a_github_job() {
     let ((github, token), home) = (service("value"), Scratch::default());
     let server = MockWebhook::builder().require_token(&token).start(|_| Reply::raw(200, "welcome"));
     home.write("ca.crt", server.ca().pem());
-    let page = fs::read_to_string(concat!(env!("CARGO_MANIFEST_DIR"), "/../../docs/oidc.md")).unwrap();
-    let steps = page.split_once("```sh\n").unwrap().1.split_once("```").unwrap().0;
+    let page = fs::read_to_string(concat!(env!("CARGO_MANIFEST_DIR"), "/../../docs/reference/oidc.md")).unwrap();
+    let (_, section) = page.split_once("### GitHub Actions\n").unwrap();
+    let steps = section.split_once("```sh\n").unwrap().1.split_once("```").unwrap().0;
     let programs = [program("kubectl"), env!("CARGO_BIN_EXE_keelgate").into()];
     let mut shell = clean_command("/bin/sh", home.root());
     shell.args(["-ec", &steps.replace("apply -f deploy/", "get --raw /")]);

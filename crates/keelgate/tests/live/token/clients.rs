@@ -30,7 +30,7 @@ resource "kubernetes_config_map_v1" "made" {
 
 /// The `hcl` blocks of the manual.
 fn documented() -> String {
-    let page = fs::read_to_string(repository("docs/terraform.md")).unwrap();
+    let page = fs::read_to_string(repository("docs/reference/aws-login.md")).unwrap();
     page.split("```hcl\n").skip(1).map(|rest| rest.split_once("```").unwrap().0).collect()
 }
 
