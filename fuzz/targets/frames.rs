@@ -21,12 +21,12 @@ use tokio::io::{AsyncRead, ReadBuf};
 /// What `frames.rs` reports to. These keep only the last report.
 mod peer {
     #[derive(Default)]
-    pub struct Account {
+    pub struct ConnectionUsage {
         pub is_new_turn: std::sync::atomic::AtomicBool,
         pub counts: std::sync::Mutex<crate::usage::FrameCounts>,
     }
 
-    impl Account {
+    impl ConnectionUsage {
         pub fn update(&self, change: impl FnOnce(&mut crate::usage::FrameCounts)) {
             change(&mut self.counts.lock().unwrap());
         }
@@ -103,7 +103,7 @@ fn ends_spdy_frame(mut stream: &[u8]) -> bool {
 }
 
 fn counted_head(stream: &[u8], size: usize) -> usize {
-    let (account, bytes) = (Arc::new(peer::Account::default()), [&[0; 24], stream].concat());
+    let (account, bytes) = (Arc::new(peer::ConnectionUsage::default()), [&[0; 24], stream].concat());
     let (mut frames, mut piece) = (frames::Frames::new(bytes.as_slice(), Arc::clone(&account)), vec![0; size]);
     for _ in bytes.chunks(size) {
         account.is_new_turn.store(true, Relaxed);
