@@ -87,14 +87,18 @@ function routesIn(graph, target) {
   return routes.filter(isNews).map(({ route }) => route);
 }
 
-/** @type {(graph: Graph, source: number, starts: number[]) => Reached[]} */
-function reachedIn(graph, source, starts) {
+/**
+ * @param {Graph} graph
+ * @param {Map<number, number>} starts For each node that the search starts at, the party that it stands for.
+ * @returns {Reached[]}
+ */
+function reachedIn(graph, starts) {
   const onward = (/** @type {number} */ from) =>
     graph.nodes[from][1].map((edge, order) => ({ node: edge[0], edge, order }));
   /** @type {Map<number, {hold: Hold, arrival: Arrival, certainty: Certainty}>} */
   const best = new Map();
   const seen = new Set();
-  const sure = starts.map((node) => ({ node, certainty: 0 }));
+  const sure = [...starts.keys()].map((node) => ({ node, certainty: 0 }));
   // The arrivals come in order, so a list of holds has no more to give the second time.
   for (const arrival of explore(sure, onward).values()) {
     const holds = graph.nodes[arrival.node][2];
@@ -109,6 +113,7 @@ function reachedIn(graph, source, starts) {
     const around = best.get(hold[4] ?? -1);
     if (around?.hold[2] && around.certainty <= certainty) return [];
     const { edges, origin } = retrace(arrival);
+    const source = /** @type {number} */ (starts.get(origin));
     const route = routeAlong(graph, { source, start: origin, edges: edges.reverse(), hold });
     return route.steps.length ? [{ target, isWhole: Boolean(hold[2]), route }] : [];
   });
@@ -182,6 +187,17 @@ export function reachedBy(party) {
       : nodes.flatMap(([own], node) => (own === party ? node : [])),
   );
   if (!starts.flat().length) return null;
-  const lists = report.graphs.map((graph, at) => reachedIn(graph, party, starts[at]));
+  const lists = report.graphs.map((graph, at) => reachedIn(graph, new Map(starts[at].map((node) => [node, party]))));
+  return joined(lists, ({ target }) => target);
+}
+
+/**
+ * What any of some sources gets to, each by the best route of one of them.
+ * @param {Set<number>} some
+ */
+export function reachedByAny(some) {
+  const startsIn = (/** @type {Graph} */ { sources }) =>
+    new Map(sources.filter(([source]) => some.has(source)).map(([source, node]) => [node, source]));
+  const lists = report.graphs.map((graph) => reachedIn(graph, startsIn(graph)));
   return joined(lists, ({ target }) => target);
 }

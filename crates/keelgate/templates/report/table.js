@@ -20,17 +20,32 @@ import { ANSWER_ORDER } from "./routes.js";
 export const naturally = new Intl.Collator("en", { numeric: true }).compare;
 
 /**
- * A test of whether a text has all the words of a query, in any case. A word in quotation marks must be a whole name.
+ * One spelling for all that a reader takes for the same: in any case, with accents composed or not, and a service
+ * account as `NAMESPACE/NAME` or by its user name.
+ * @param {string} text
+ */
+export const plainly = (text) =>
+  text
+    .normalize()
+    .toLowerCase()
+    .replace(/system:serviceaccount:([^\s:]+):/g, "$1/");
+
+/**
+ * A test of whether a text has all the words of a query. A word in quotation marks must be a whole name, with or
+ * without its namespace or path.
  * @param {string} query
  * @returns {(text: string) => boolean}
  */
 export function matcher(query) {
-  const tests = [...query.toLowerCase().matchAll(/"([^"]+)"|\S+/g)].map(([word, name]) => {
-    if (!name) return (/** @type {string} */ text) => text.includes(word);
-    const whole = new RegExp(`(^|[\\s"])${name.replace(/[\\^$.*+?()[\]{}|]/g, "\\$&")}[,.:;]?($|[\\s"])`);
-    return (/** @type {string} */ text) => whole.test(text);
+  const tests = [...query.matchAll(/"([^"]+)"|\S+/g)].map(([word, name]) => {
+    const wanted = plainly(name ?? word);
+    // Half of an account's user name is only found as it is written.
+    if (!name)
+      return (/** @type {string} */ text) => text.toLowerCase().includes(wanted) || plainly(text).includes(wanted);
+    const whole = new RegExp(`(^|[\\s"/])${wanted.replace(/[\\^$.*+?()[\]{}|]/g, "\\$&")}[,.:;]?($|[\\s"])`);
+    return (/** @type {string} */ text) => whole.test(plainly(text));
   });
-  return (text) => tests.every((test) => test(text.toLowerCase()));
+  return (text) => tests.every((test) => test(text));
 }
 
 /**

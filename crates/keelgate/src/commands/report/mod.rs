@@ -146,6 +146,10 @@ impl Report {
             named.extend(graph.named_targets());
             namespaces.extend(graph.namespaces().map(str::to_owned));
         }
+        for namespace in targets::namespaces_of_allows(estates) {
+            named.push(Target::Secret { namespace: namespace.clone(), name: "*".into(), verb: None });
+            namespaces.insert(namespace);
+        }
         let chosen = targets::choose(&asked, named, &limit);
         let grown = |side| {
             let graph = Graph::new(side, &Scope { targets: &chosen.items, ..Scope::default() });

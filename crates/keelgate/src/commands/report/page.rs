@@ -25,6 +25,7 @@ const MODULES: &str = joined!(
     "heap.js",
     "steps.js",
     "routes.js",
+    "kin.js",
     "names.js",
     "path.js",
     "table.js",

@@ -1,7 +1,8 @@
 //! The targets whose sources the page can find.
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashSet};
 
+use keelgate_access::policy::Effect;
 use keelgate_analysis::estate::gather::Estates;
 use keelgate_analysis::graph::{Graph, Target};
 use serde::Serialize;
@@ -41,6 +42,14 @@ impl Family {
             _ => Self::Cluster,
         }
     }
+}
+
+/// The namespaces, and patterns of them, in which an Allow rule gives rights. No object of the inputs need be in one.
+pub(super) fn namespaces_of_allows(estates: &Estates) -> BTreeSet<String> {
+    let rules = estates.all().flat_map(|it| &it.estate.model.policies).flat_map(|policy| &policy.rules);
+    let fields = rules.filter(|rule| rule.effect == Effect::Allow).flat_map(|rule| rule.matcher.given_fields());
+    let names = fields.filter(|(field, _)| *field == "namespaces").flat_map(|(_, patterns)| patterns);
+    names.filter(|name| !["", "*"].contains(name)).map(str::to_owned).collect()
 }
 
 /// cluster-admin and the targets that were asked for, and then as many of the named ones as the limit has room for.

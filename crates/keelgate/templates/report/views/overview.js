@@ -7,6 +7,7 @@ import { cited, partyLink, subjectNamed, targetLink, withLinks } from "../names.
 import { storedRoute } from "../steps.js";
 import { routeColumns, table } from "../table.js";
 import { blindnessTo, tallyOf } from "./paths.js";
+import { mayMissIntrusions } from "./tenants.js";
 
 /** @type {Record<Invariant["state"], string>} */
 const STATE_TONES = { fails: "error", unknown: "unknown", holds: "good" };
@@ -46,7 +47,7 @@ function adminsTile() {
   const { all, yes, unknown } = tallyOf(CLUSTER_ADMIN);
   const caption = unknown
     ? `${numeral(yes)} can become cluster-admin, and ${numeral(unknown)} may`
-    : "can become cluster-admin";
+    : `can become cluster-admin${blindnessTo(CLUSTER_ADMIN) || report.about.unreadLogins ? ", and more may" : ""}`;
   return tile(addressOf("paths", { target: report.targetNames[CLUSTER_ADMIN] }), counted(all, "source"), caption);
 }
 
@@ -65,7 +66,8 @@ function findingsTile() {
 function tenantsTile() {
   const [{ reached, unknown }, total] = [report.tenants, totalOf(report.tenants)];
   if (!total) return tile(addressOf("paths"), counted(totalOf(report.targets), "target"), "each with the paths to it");
-  const caption = `can be reached by another${unknown ? `, and ${numeral(unknown)} more may` : ""}`;
+  const more = mayMissIntrusions() && reached < total ? "more" : unknown && `${numeral(unknown)} more`;
+  const caption = `can be reached by another${more ? `, and ${more} may` : ""}`;
   return tile(addressOf("tenants"), `${numeral(reached)} of ${counted(total, "tenant")}`, caption, reached > 0);
 }
 

@@ -3,8 +3,9 @@
 import { addressOf, choice } from "../address.js";
 import { citationsText, parties, partyText, remembered, report } from "../data.js";
 import { counted, empty, heading, html, link, notice, numeral, quiet, withCode } from "../dom.js";
+import { mayOverlap } from "../kin.js";
 import { subjectAddress } from "../names.js";
-import { matcher, naturally, table } from "../table.js";
+import { matcher, naturally, plainly, table } from "../table.js";
 import { findingText } from "./findings.js";
 import { listingOf, ofTheUnnamed } from "./subjects.js";
 
@@ -15,6 +16,7 @@ import { listingOf, ofTheUnnamed } from "./subjects.js";
  * @property {string} context
  * @property {string} text All that the words of a query are looked for in.
  * @property {string} href
+ * @property {string} grants A subject's own bindings and rules, with their roles and files.
  */
 
 /** @param {Party} party */
@@ -29,7 +31,8 @@ const everything = remembered(() => {
   const hits = [];
   /** @type {(section: string, names: string[], context: string, rest: string, href: string) => void} */
   const add = (section, names, context, rest, href) => {
-    hits.push({ section, names, context, text: [...names, context, rest].join("\n"), href });
+    const grants = section === "Subjects" ? rest : "";
+    hits.push({ section, names, context, text: [...names, context, rest].join("\n"), href, grants });
   };
   for (const party of parties) {
     const grants = (listingOf(party.id)?.grants ?? []).map((grant) => report.grants[grant]);
@@ -84,10 +87,20 @@ const HIT_COLUMNS = [
 export function searchView() {
   const query = choice("q").trim();
   const quoted = query.match(/^"(.+)"$/s)?.[1];
-  const wanted = (quoted ?? query).toLowerCase();
-  const isExact = (/** @type {Hit} */ hit) => hit.names.some((name) => name.toLowerCase() === wanted);
+  const wanted = plainly(quoted ?? query);
+  const isExact = (/** @type {Hit} */ hit) => hit.names.some((name) => plainly(name) === wanted);
   const matches = matcher(query);
-  const found = everything(null).filter((hit) => isExact(hit) || (quoted === undefined && matches(hit.text)));
+  // A rule about `tmp-*` gives its rights to `tmp-1`, whom nothing names.
+  const isFitted = (/** @type {Hit} */ { section, context, names: [name] }) =>
+    ["Subjects", "Namespaces", "Targets"].includes(section) &&
+    name.includes("*") &&
+    context !== "AWSAccount" &&
+    mayOverlap(plainly(name.split(", with ")[0]), wanted);
+  // In quotation marks, it may still be the name of a binding or a role, or an account's without its namespace.
+  const textOf = (/** @type {Hit} */ hit) => (quoted === undefined ? hit.text : `${hit.names[0]}\n${hit.grants}`);
+  const isWorded = (/** @type {Hit} */ hit) =>
+    (quoted === undefined || hit.section === "Subjects") && matches(textOf(hit));
+  const found = everything(null).filter((hit) => isExact(hit) || isWorded(hit) || isFitted(hit));
   // What has the words in its name comes before what only mentions them.
   const ranked = found.map((hit) => ({ hit, rank: isExact(hit) ? 0 : matches(hit.names[0]) ? 1 : 2 }));
   ranked.sort((a, b) => a.rank - b.rank || naturally(a.hit.names[0], b.hit.names[0]));

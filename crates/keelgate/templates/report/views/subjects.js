@@ -8,14 +8,16 @@ import {
   filled,
   parties,
   partiesByKey,
+  partyText,
   remembered,
   report,
   targetsByName,
 } from "../data.js";
 import { badge, cutNotice, empty, heading, html, link, notice, quiet, withCode } from "../dom.js";
+import { actingAs, narrowerThan } from "../kin.js";
 import { cited, partyLink, subjectAddress, subjectNamed, targetLink, withLinks } from "../names.js";
 import { doubtLine } from "../path.js";
-import { ANSWER_ORDER, reachedBy, routesTo, sourceParties } from "../routes.js";
+import { ANSWER_ORDER, reachedBy, reachedByAny, routesTo, sourceParties } from "../routes.js";
 import { naturally, routeColumns, table } from "../table.js";
 
 /** @typedef {{grant: Grant, right: Right, verbs: string, objects: string}} HeldRight */
@@ -35,7 +37,7 @@ const adminAnswers = remembered(() => new Map(routesTo(CLUSTER_ADMIN).map((route
 /** @returns {View} */
 export function subjectsView() {
   const rows = parties.toSorted((a, b) => naturally(a.kind, b.kind) || naturally(a.name, b.name));
-  const admin = (/** @type {Party} */ party) => adminAnswers(null).get(party.id);
+  const admin = (/** @type {Party} */ party) => adminAnswers(null).get(actingAs(party).id);
   const ownGrants = (/** @type {Party} */ party) =>
     listingOf(party.id)?.grants.filter((grant) => report.grants[grant][3] === undefined).length;
   /** @type {import("../table.js").Column<Party>[]} */
@@ -68,7 +70,7 @@ export function subjectsView() {
 
 /** What holds for someone whom the inputs do not name. */
 export const ofTheUnnamed = () => [
-  "Someone whom the inputs do not name still has the rights of their groups, and of ",
+  "Someone whom the inputs do not name still has the rights of their groups, of any pattern that they fit, and of ",
   subjectNamed("Group", EVERYONE),
   ".",
 ];
@@ -83,14 +85,18 @@ export function subjectView() {
   }
   const title = html("span", {}, html("span", { class: "kind" }, party.kind), " ", html("bdi", {}, party.name));
   const asTarget = targetsByName.has(party.name) && party.kind === "IAMRole";
+  // An outsider has rights of its own only where a mapping lets its whole account log in.
+  const hasLogin = !OUTSIDERS.includes(party.kind) || listingOf(party.id)?.grants.length;
   const content = [
     back,
-    heading(title, remarkOn(party), asTarget && link(addressOf("paths", { target: party.name }), "Who can become it")),
+    heading(
+      title,
+      remarkOn(actingAs(party)),
+      asTarget && link(addressOf("paths", { target: party.name }), "Who can become it"),
+    ),
     html("h3", { class: "part" }, "What it gets to, by any path"),
-    ...reachPart(party),
-    ...(OUTSIDERS.includes(party.kind)
-      ? []
-      : [html("h3", { class: "part" }, "Its rights in the cluster"), ...rightsPart(party)]),
+    ...reachPart(actingAs(party)),
+    ...(hasLogin ? [html("h3", { class: "part" }, "Its rights in the cluster"), ...rightsPart(party)] : []),
   ];
   return { title: `${party.kind} ${party.name}`, content };
 }
@@ -110,6 +116,42 @@ function remarkOn({ id, kind }) {
 function reachPart(party) {
   const rows = reachedBy(party.id);
   if (!rows) return [empty(...withCode("This page has no paths from it. `keelgate reach --from` finds them."))];
+  const own = new Map(rows.map((row) => [row.target, row]));
+  const isMore = (/** @type {Reached} */ { target, isWhole, route }) => {
+    const known = own.get(target);
+    return !known || (ANSWER_ORDER[route.answer] - ANSWER_ORDER[known.route.answer] || +known.isWhole - +isWhole) < 0;
+  };
+  const more = reachedByAny(narrowerThan(party)).filter(isMore);
+  const isOfCluster = ["User", "Group", "ServiceAccount"].includes(party.kind);
+  const unreadLogins = !isOfCluster && report.about.unreadLogins;
+  const lead = rows.length ? "There may be more" : "That is unknown";
+  const nothing = more.length
+    ? ["Nothing by this name alone."]
+    : [
+        "It reaches no Secret, no role and nothing in AWS, and cannot become cluster-admin. ",
+        link(addressOf("coverage"), "Coverage"),
+        " says what was not read.",
+      ];
+  const none = () =>
+    report.about.doubts.length ? notice("That is unknown: no path was found in what was read.") : empty(...nothing);
+  /** @type {import("../table.js").Column<Reached>} */
+  const who = {
+    title: "As",
+    cell: ({ route }) => partyLink(route.source),
+    text: ({ route }) => partyText(route.source),
+  };
+  const aboutMore = more.some(({ target }) => target === CLUSTER_ADMIN) ? ", and can become cluster-admin" : "";
+  return [
+    unreadLogins && notice(...withCode(`${lead}: ${unreadLogins}.`)),
+    more.length > 0 && notice(`Some who fit this name may get further${aboutMore}: see below.`),
+    rows.length ? reachedTable("reached", rows) : !unreadLogins && none(),
+    more.length > 0 && html("h3", { class: "part" }, "What more it gets to, if it is also one of these"),
+    more.length > 0 && reachedTable("reached-further", more, [who]),
+  ];
+}
+
+/** @type {(id: string, rows: Reached[], more?: import("../table.js").Column<Reached>[]) => HTMLElement} */
+function reachedTable(id, rows, more = []) {
   const name = (/** @type {Reached} */ { target }) => report.targetNames[target];
   rows.sort(
     (a, b) =>
@@ -121,16 +163,10 @@ function reachPart(party) {
   /** @type {import("../table.js").Column<Reached>[]} */
   const columns = [
     { title: "Target", cell: (it) => [targetLink(name(it)), !it.isWhole && quiet(" at least in part")], text: name },
+    ...more,
     ...routeColumns((/** @type {Reached} */ { route }) => route),
   ];
-  if (rows.length) return [table({ id: "reached", noun: "targets", rows, columns, atFirst: 15 })];
-  const nothing = "It reaches no Secret, no role and nothing in AWS, and cannot become cluster-admin. ";
-  const caveat = [link(addressOf("coverage"), "Coverage"), " says what was not read."];
-  return [
-    report.about.doubts.length
-      ? notice("That is unknown: no path was found in what was read.")
-      : empty(nothing, ...caveat),
-  ];
+  return table({ id, noun: "targets", rows, columns, atFirst: 15 });
 }
 
 /** @param {Party} party */

@@ -11,11 +11,13 @@ import { naturally, table } from "../table.js";
 /** @type {Record<Answer, [tone: string, text: string]>} */
 const ISOLATION = { yes: ["error", "reached"], unknown: ["unknown", "unknown"], no: ["good", "isolated"] };
 
+/** What was not read may hold a path, or let a tenant's role log in. */
+export const mayMissIntrusions = () => report.about.doubts.length > 0 || Boolean(report.about.unreadLogins);
+
 /** @param {Tenant} tenant */
 function stateOf({ data, answer }) {
   if (!data.length) return badge("info", "no data");
-  // What was not read may hold a path.
-  return badge(...ISOLATION[answer === "no" && report.about.doubts.length ? "unknown" : answer]);
+  return badge(...ISOLATION[answer === "no" && mayMissIntrusions() ? "unknown" : answer]);
 }
 
 /** @param {Intrusion} intrusion */

@@ -62,3 +62,23 @@ fn a_failure_leaves_the_last_page_alone() {
     let finished = run(keelgate(&scratch).args(["report", "--out", "absent/report.html"]));
     assert!(finished.code == Some(2) && finished.stderr.contains("absent/report.html"), "{finished:?}");
 }
+
+#[test]
+fn past_the_budget_it_is_an_error_and_an_earlier_page_stays() {
+    let rule = |number: usize| {
+        let patterns = [format!("*-{number}-*")];
+        let matched = json!({
+            "users": ["ann"], "verbs": ["get"], "apiGroups": [""], "resources": ["secrets"],
+            "namespaces": patterns, "names": patterns,
+        });
+        json!({"name": format!("r{number}"), "effect": "Allow", "match": matched})
+    };
+    let rules = Vec::from_iter((0..40).map(rule));
+    let policy = json!({"apiVersion": "keelgate/v1", "kind": "Policy", "metadata": {"name": "p"}, "rules": rules});
+    let scratch = Scratch::default();
+    scratch.write("policy.json", policy.to_string());
+    scratch.write("report.html", "earlier");
+    let finished = run(keelgate(&scratch).args(["report", "--out", "report.html", "-f", "policy.json"]));
+    assert!(finished.code == Some(2) && finished.stderr.contains("than one analysis may hold"), "{finished:?}");
+    assert_eq!(scratch.read("report.html"), "earlier");
+}

@@ -8,6 +8,7 @@ mod file;
 mod hostile;
 mod keyboard;
 mod links;
+mod overlap;
 mod review;
 
 use std::ops::Deref;
