@@ -68,6 +68,8 @@ pub struct Inputs {
     chosen_version: Option<KubernetesVersion>,
     /// Those that the inputs give. None is for one that cannot be read.
     seen_versions: BTreeSet<Option<KubernetesVersion>>,
+    /// The names of the service accounts of kube-system that some workload runs as.
+    system_accounts: BTreeSet<String>,
     roles: Latest<Role>,
     bindings: Latest<Binding>,
     /// The different lists of all rules.
@@ -116,8 +118,13 @@ impl Inputs {
         self.chosen_version = Some(version);
     }
 
+    /// Takes note that a workload runs as this account of kube-system, which a later release may give rights.
+    pub fn note_system_account(&mut self, name: &str) {
+        self.system_accounts.insert(name.to_owned());
+    }
+
     /// Takes note of the version that an input gives. It counts if all that give one agree.
-    pub fn note_version(&mut self, text: &str) {
+    fn note_version(&mut self, text: &str) {
         self.seen_versions.insert(text.parse().ok());
     }
 
@@ -217,7 +224,7 @@ impl Inputs {
         }
         let (mut roles, mut bindings) = (self.roles.into_sorted(), self.bindings.into_sorted());
         if self.has_default_rbac && !is_cluster {
-            rbac::add_later_defaults(&mut roles, &mut bindings, version).map_err(damaged)?;
+            rbac::add_later_defaults(&mut roles, &mut bindings, version, &self.system_accounts).map_err(damaged)?;
         }
         let rbac = Arc::new(Rbac::new(roles, bindings, &self.former_roles, Gaps::of(&self.unlisted)));
         let entries = self.configuration.map(|configuration| configuration.entries);

@@ -2,7 +2,9 @@
 
 use std::path::PathBuf;
 
-use crate::environment::{default_files, variable};
+use keelgate_files::variable;
+
+use crate::environment::default_files;
 use crate::error::{ClusterError, ConnectError};
 use crate::kubeconfig::{ClusterEntry, FileOrData, Kubeconfig, UserEntry};
 use crate::settings::{Settings, entries, pod_entries, why_no_server};

@@ -1,8 +1,6 @@
-//! What the environment says: its variables, and where the kubeconfigs are.
+//! Where the kubeconfigs are.
 
 use std::path::PathBuf;
-
-pub(crate) use keelgate_files::variable;
 
 /// The files that `KUBECONFIG` lists, in order.
 pub(crate) fn listed_files() -> Vec<PathBuf> {

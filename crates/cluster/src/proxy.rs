@@ -10,7 +10,8 @@ use http::Uri;
 use http::uri::InvalidUri;
 use ipnet::IpNet;
 
-use crate::environment::variable;
+use keelgate_files::variable;
+
 use crate::error::ConnectError;
 use crate::url::{Url, address};
 

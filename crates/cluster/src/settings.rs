@@ -4,7 +4,8 @@ use std::path::{Path, PathBuf};
 
 use http::Uri;
 
-use crate::environment::variable;
+use keelgate_files::variable;
+
 use crate::error::ConnectError;
 use crate::kubeconfig::{ClusterEntry, FileOrData, Kubeconfig, UserEntry};
 use crate::proxy::Proxies;

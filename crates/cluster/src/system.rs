@@ -3,7 +3,7 @@
 use std::io;
 use std::path::PathBuf;
 
-use crate::environment::variable;
+use keelgate_files::variable;
 
 /// The folder that holds `.kube`.
 pub(crate) fn home() -> Option<PathBuf> {

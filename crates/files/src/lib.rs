@@ -99,7 +99,11 @@ fn is_hidden(path: &Path) -> bool {
 }
 
 fn is_input(path: &Path) -> bool {
-    !is_hidden(path) && path.extension().is_some_and(|found| EXTENSIONS.iter().any(|x| found.eq_ignore_ascii_case(x)))
+    !is_hidden(path) && has_input_extension(path)
+}
+
+fn has_input_extension(path: &Path) -> bool {
+    path.extension().is_some_and(|found| EXTENSIONS.iter().any(|x| found.eq_ignore_ascii_case(x)))
 }
 
 /// A file's text.

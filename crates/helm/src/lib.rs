@@ -33,7 +33,6 @@ pub use check::{Checked, Report, check};
 pub use error::{HelmError, RecordError};
 pub use flags::Flags;
 pub use invocation::{Invocation, overrides};
-pub use keelgate_files::variable;
 pub use piped::Pipes;
 pub use program::Prepared;
 pub use records::{History, Record};

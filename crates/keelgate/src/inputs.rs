@@ -54,7 +54,7 @@ pub(crate) struct InputArguments {
     #[arg(long, value_name = "TIME", value_parser = instant)]
     at: Option<Timestamp>,
 
-    /// Answer for this Kubernetes, such as 1.36 [default: the cluster's if the inputs give it, or else any]
+    /// Answer for this Kubernetes, such as 1.36 [default: that of a snapshot or --live]
     #[arg(long, value_name = "VERSION")]
     kubernetes_version: Option<KubernetesVersion>,
 

@@ -3,10 +3,7 @@
 use std::io;
 use std::process::{Command, Stdio};
 
-/// An environment variable, unless it is empty.
-pub(crate) fn variable(name: &str) -> Option<String> {
-    std::env::var(name).ok().filter(|value| !value.is_empty())
-}
+use keelgate_files::variable;
 
 /// No shell sees the URL. The browser gets none of our streams, since kubectl waits for stdout to close.
 pub(crate) fn open(browser: Option<&str>, url: &str) -> io::Result<()> {

@@ -1,6 +1,6 @@
 //! What the releases after the reference add to the default roles and bindings. It was read in their source.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use keelgate_document::Location;
 use serde::Deserialize;
@@ -38,24 +38,31 @@ struct AddedRule {
 ///
 /// If the version is not known, the roles stay the reference's, which a real server has confirmed. The exception is
 /// the scheduler or a controller that the inputs name, since a route through its new rights would otherwise be missed.
+/// `running_accounts` are those that workloads run as.
 pub(crate) fn add_later_defaults(
     roles: &mut Vec<Role>,
     bindings: &mut Vec<Binding>,
     version: Option<KubernetesVersion>,
+    running_accounts: &BTreeSet<String>,
 ) -> serde_json::Result<()> {
-    for addition in serde_json::from_str::<Vec<Addition>>(ADDITIONS)? {
-        let applies = match version {
-            Some(version) => addition.since <= version,
-            None => {
-                let of_control_plane = addition.controller.as_ref().or(addition.user.as_ref());
-                of_control_plane.is_some_and(|name| is_named(name, roles, bindings))
-            }
-        };
-        if applies {
-            addition.apply(roles, bindings);
+    let mut additions: Vec<Addition> = serde_json::from_str(ADDITIONS)?;
+    additions.retain(|addition| match (version, addition.controller.as_ref().or(addition.user.as_ref())) {
+        (Some(version), _) => addition.since <= version,
+        (None, Some(name)) => {
+            running_accounts.contains(name)
+                || is_named(name, roles, bindings)
+                || dangles(&addition.role, roles, bindings)
         }
-    }
+        (None, None) => false,
+    });
+    additions.into_iter().for_each(|addition| addition.apply(roles, bindings));
     Ok(())
+}
+
+/// Whether a binding gives this ClusterRole, though neither the reference nor the inputs have it.
+fn dangles(name: &str, roles: &[Role], bindings: &[Binding]) -> bool {
+    let is_it = |id: &ObjectName| id.is_cluster_wide() && id.name == name;
+    bindings.iter().any(|binding| is_it(&binding.role)) && !roles.iter().any(|role| is_it(&role.id))
 }
 
 fn is_named(wanted: &str, roles: &[Role], bindings: &[Binding]) -> bool {

@@ -3,8 +3,11 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use keelgate_access::rbac::{Binding, ObjectName, Rbac, Role, Rule, Subject};
-use keelgate_access::{Identity, Inputs, KubernetesVersion, groups};
+use keelgate_access::rbac::{Binding, ObjectName, Rbac, Role, Rule, Subject, is_built_in};
+use keelgate_access::{Identity, Inputs, KubernetesVersion, Model, groups};
+
+/// kube-apiserver puts it on each role that it makes.
+const DEFAULT_LABEL: &str = "kubernetes.io/bootstrapping";
 
 pub(crate) struct Defaults {
     kubernetes: Arc<Rbac>,
@@ -19,11 +22,15 @@ pub(crate) fn is_of_eks(subject: &Subject) -> bool {
 }
 
 impl Defaults {
-    pub(crate) fn new(rbac: &Rbac) -> Self {
+    pub(crate) fn new(model: &Model) -> Self {
+        let rbac = &model.rbac;
         let (mut inputs, mut roles) = (Inputs::default(), HashMap::new());
         inputs.add_default_rbac();
-        // A dump of any release must be recognised, and the newest defaults hold those of all the others.
-        inputs.set_version(KubernetesVersion::NEWEST);
+        // A dump may be of any release, and the newest defaults hold those of all the others.
+        let is_dump =
+            rbac.roles().iter().any(|role| !is_built_in(&role.location) && role.labels.contains_key(DEFAULT_LABEL));
+        let assumed = if is_dump { KubernetesVersion::NEWEST } else { KubernetesVersion::REFERENCE };
+        inputs.set_version(model.version.unwrap_or(assumed));
         for binding in rbac.bindings().iter().filter(|binding| !binding.subjects.is_empty()) {
             *roles.entry(binding.role.clone()).or_insert(true) &= binding.subjects.iter().all(is_of_eks);
         }
@@ -39,7 +46,7 @@ impl Defaults {
                 .any(|known| known.has_the_targets_of(rule) && rule.verbs.iter().all(|verb| known.has_verb(verb))),
             // Another version of Kubernetes, or a feature gate, has roles that ours lacks.
             None if rule.has_verb("*") && rule.has_resource_path("*") => false,
-            None => role.id.name.starts_with("system:") && role.labels.contains_key("kubernetes.io/bootstrapping"),
+            None => role.id.name.starts_with("system:") && role.labels.contains_key(DEFAULT_LABEL),
         }
     }
 

@@ -175,13 +175,6 @@ impl EstateInputs {
             }
             _ => objects.read(object, reader, default_namespace, || describe(object, default_namespace)),
         }
-        // This is what `aws eks describe-cluster` prints.
-        if object.kind.is_empty()
-            && object.node.at(&["cluster", "arn"]).is_some()
-            && let Some(version) = object.node.at(&["cluster", "version"]).and_then(|it| it.as_str())
-        {
-            inputs.note_version(version);
-        }
         objects.suppressions.read_annotation(object, reader, || describe(object, default_namespace));
         let is_taken =
             (logins.read(object, reader) || cloud.read(object, reader)) | inputs.add(object, reader, namespace);
@@ -196,6 +189,8 @@ impl EstateInputs {
     /// Builds the estate, unless any input was refused.
     pub fn finish(mut self) -> Result<Estate, Problems> {
         self.cloud.install(&mut self.inputs, &mut self.logins, &mut self.objects);
+        let of_system = self.objects.workloads.values().filter(|workload| workload.id.namespace == "kube-system");
+        of_system.for_each(|workload| self.inputs.note_system_account(&workload.account.name));
         let mut model = self.inputs.finish()?;
         model.warnings.extend(self.kindless.into_iter().map(|location| {
             Problem::new(location, "the document has no kind, and is passed over", "if it is no manifest, --exclude it")

@@ -127,7 +127,7 @@ impl Report<'_> {
 /// Runs every lint. `deployment` outweighs what the inputs say.
 pub fn lint(estate: &Estate, deployment: Option<Deployment>) -> Report<'_> {
     let (defaults, deployment, space) = (
-        crate::estate::defaults::Defaults::new(&estate.model.rbac),
+        crate::estate::defaults::Defaults::new(&estate.model),
         estate.deployment(deployment),
         Space::new(&[estate], &[]),
     );

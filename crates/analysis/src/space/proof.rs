@@ -150,7 +150,7 @@ impl Side<'_> {
     /// A name such as `system:…` does not make a grant Kubernetes' own: add-ons take those too, and anyone can edit one.
     fn of_grant(&self, Grant { subject, binding, source, rule }: &Grant<'_>) -> Evidence {
         let is_as_shipped = || {
-            let defaults = self.defaults.get_or_init(|| Defaults::new(&self.estate.model.rbac));
+            let defaults = self.defaults.get_or_init(|| Defaults::new(&self.estate.model));
             defaults.has_subject(binding, subject) && defaults.has_rule(source, rule)
         };
         let [built_in, of_built_in_role] = [&binding.location, &source.location].map(is_built_in);

@@ -13,6 +13,7 @@ mod exclude;
 mod flux;
 mod follow;
 mod git;
+mod hidden;
 mod job;
 mod kustomize;
 mod lookup;

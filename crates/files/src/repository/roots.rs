@@ -11,11 +11,8 @@ use super::job::{Job, unread_file};
 use super::kustomize::{self, Build};
 use super::programs::Failure;
 use super::workspace::Workspace;
-use super::{unsupported, walk};
-use crate::{FileError, in_parallel, is_hidden, is_input};
-
-/// The hidden folders in which people keep what they deploy. Any other is left out.
-const HIDDEN_FOLDERS: [&str; 6] = [".helm", ".k8s", ".kubernetes", ".kustomize", ".deploy", ".argocd"];
+use super::{hidden, unsupported, walk};
+use crate::{FileError, in_parallel, is_input};
 
 /// The files, Kustomizations and charts that nothing else includes. Flux and Argo CD are followed from these.
 #[derive(Default)]
@@ -66,17 +63,19 @@ pub(super) fn is_root_file(path: &Path) -> bool {
 pub(super) fn find(workspace: &Workspace<'_>, named: &Path, earlier: Option<&Tree>) -> Result<Roots, FileError> {
     let Some(folder) = &workspace.folder else { return Ok(Roots::default()) };
     let is_left_out = |path: &Path, is_folder| {
-        let is_for_deploying = is_folder && HIDDEN_FOLDERS.contains(&walk::file_name(path));
-        (is_hidden(path) && !is_for_deploying)
-            || workspace.exclusions.has(path.strip_prefix(folder).unwrap_or(path), is_folder)
+        hidden::is_internal(path) || workspace.exclusions.has(path.strip_prefix(folder).unwrap_or(path), is_folder)
     };
-    let listing = if named.is_dir() {
+    let mut listing = if named.is_dir() {
         named.read_dir().map_err(|source| FileError::Read { name: named.display().to_string(), source })?;
         walk::list(workspace, folder, is_left_out)
     } else {
         crate::read_text(named)?;
         walk::Listing { files: vec![folder.join(walk::file_name(named))], failures: Vec::new() }
     };
+    let is_hidden = |path: &Path| hidden::hides(path.strip_prefix(folder).unwrap_or(path));
+    let hidden_files: Vec<PathBuf> = listing.files.extract_if(.., |path| is_hidden(path)).collect();
+    // An editor's lock file is a hidden link to nowhere.
+    listing.failures.retain(|(path, _)| !is_hidden(path));
     workspace.files.get_or_init(|| listing.files.clone());
     workspace.exclusions.take_error().map_or(Ok(()), Err)?;
 
@@ -149,6 +148,11 @@ pub(super) fn find(workspace: &Workspace<'_>, named: &Path, earlier: Option<&Tre
                 Job::File(path.clone()),
             ));
         } else if let Some(failure) = unsupported::template_of_another_tool(workspace, path) {
+            found.add_unread(workspace, path, failure);
+        }
+    }
+    for path in hidden_files.iter().filter(|path| !used.contains(&walk::real(path))) {
+        if let Some(failure) = hidden::failure(path) {
             found.add_unread(workspace, path, failure);
         }
     }

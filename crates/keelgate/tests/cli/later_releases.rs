@@ -59,6 +59,25 @@ fn default_roles_follow_the_version() {
 fn a_token_of_a_new_controller_leads_to_its_rights() {
     let minting = dana_has(&rule("create", "", "serviceaccounts/token", "storage-version-migrator-controller"));
     assert_eq!(answers(&minting, TO_SECRET), "ynnny");
+    let pod = "---\n{apiVersion: v1, kind: Pod, metadata: {name: m, namespace: kube-system}, spec: \
+               {serviceAccountName: storage-version-migrator-controller, containers: [{name: a, image: a}]}}\n";
+    assert_eq!(answers(&(dana_has(&rule("create", "", "pods/exec", "m")) + pod), TO_SECRET), "yuuuy");
+    let bound = binding("'system:controller:storage-version-migrator-controller'", DANA);
+    assert_eq!(answers(&bound, "can-i list secrets --as dana"), "ynnny");
+}
+
+#[test]
+fn a_later_default_role_is_no_excuse_on_an_earlier_cluster() {
+    let (desk, name) = (Desk::new(), "storage-version-migrator-controller");
+    let rules = "rules: [{verbs: [list, patch], apiGroups: ['*'], resources: ['*']}]";
+    let own = format!("'system:controller:{name}'");
+    let account = format!("{{kind: ServiceAccount, namespace: kube-system, name: {name}}}");
+    let bound = binding(&own, &account).replace("name: b}", &format!("name: {own}}}"));
+    desk.0.write("in.yaml", rbac("ClusterRole", &format!("metadata: {{name: {own}}}, {rules}")) + &bound);
+    for (flag, is_found) in [("", true), ("--kubernetes-version 1.34", true), ("--kubernetes-version 1.37", false)] {
+        let findings = desk.run(&format!("keelgate lint -f in.yaml {flag}")).stdout;
+        assert_eq!(findings.contains("wildcard-grant"), is_found, "{flag}: {findings}");
+    }
 }
 
 #[test]
@@ -89,8 +108,9 @@ fn the_version_comes_from_the_flag_or_else_from_inputs_that_agree() {
         (snapshot("v1.35.2-eks-113cf36"), "ynyyy"),
         (snapshot("v1.33.4+k3s1"), "nnyyy"),
         (snapshot(""), "unyyy"),
-        (described.to_owned(), "ynyyy"),
-        (snapshot("v1.34.3") + described, "unyyy"),
+        // It may be of another cluster than the other files are.
+        (described.to_owned(), "unyyy"),
+        (snapshot("v1.34.3") + &snapshot("v1.36.1"), "unyyy"),
     ] {
         assert_eq!(answers(&files, &format!("can-i create events.events.k8s.io {KUBELET}")), expected, "{files}");
     }

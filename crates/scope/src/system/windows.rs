@@ -55,7 +55,7 @@ pub fn command(program: &OsStr) -> Command {
 }
 
 pub(crate) fn default_shell() -> String {
-    keelgate_helm::variable("COMSPEC").unwrap_or("cmd.exe".into())
+    keelgate_files::variable("COMSPEC").unwrap_or("cmd.exe".into())
 }
 
 /// This program again.

@@ -198,3 +198,18 @@ fn a_role_that_grows_under_an_unread_binding_is_a_gain() {
     desk.write_all("repo", &[("role.yaml", &role("get")), ("binding.yaml", &grant("b", "r", "$TEAM"))]);
     desk.expect_diff(&[("role.yaml", &role("delete"))], 1, "its binding is unread");
 }
+
+#[test]
+fn a_hidden_manifest_that_may_grant_is_unread() {
+    let desk = Desk::new();
+    let tools = [(".github/workflows/a.yml", "on: push"), (".venv/a.json", "{"), (".git/a.yaml", &*admin("devs"))];
+    desk.write_all("repo", &tools);
+    desk.0.write("repo/view.yaml", grant("v", "view", "a"));
+    assert_eq!(desk.expect(&format!("{IS_ADMIN} -f repo"), 1, "no"), "no\n");
+    let escaped = admin("devs").replace("rbac.authorization.k8s.io/v1", r#""\x72bac.authorization.k8s.io/v1""#);
+    for (name, text) in [(".rbac.yaml", admin("devs")), (".infra/a/rbac.yml", admin("devs")), (".a.yaml", escaped)] {
+        desk.expect_diff(&[(name, &text)], 1, name);
+        desk.expect(&format!("{IS_ADMIN} -f after"), 3, "is hidden");
+        desk.expect(&format!("{IS_ADMIN} -f after --exclude '.*'"), 1, "no");
+    }
+}
