@@ -38,7 +38,7 @@ use crate::inputs::{InputArguments, kept};
 use crate::output::{self, Exit};
 use crate::via::ViaArgument;
 
-/// Write one HTML page of what to change, who gets to what and the findings, or an access review as CSV
+/// Write one HTML page of who gets to what and what to change, or an access review as CSV
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  keelgate report --out access.html -f examples/reach")]
 pub(crate) struct Arguments {
