@@ -25,7 +25,8 @@ fn the_wheel_runs_the_readmes_first_example_in_an_empty_environment() {
     let example = readme.split_once("```console\n$ cargo run --quiet --").unwrap().1.split_once("```").unwrap().0;
     let (arguments, shown) = example.split_once('\n').unwrap();
     let done = workspace.sh(&format!("PATH=$PWD/empty/bin; keelgate {arguments}"));
-    assert_eq!((done.code, done.stdout.as_str()), (Some(1), shown), "{done:?}");
+    let start = shown.trim_end_matches("...\n");
+    assert!(done.code == Some(1) && start.contains("denied by rule") && done.stdout.starts_with(start), "{done:?}");
     workspace.sh("empty/bin/pip uninstall --yes keelgate; test ! -e empty/bin/keelgate").success();
 
     workspace
