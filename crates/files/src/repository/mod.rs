@@ -72,8 +72,9 @@ pub fn read(path: &Path, counterpart: Option<Counterpart<'_>>, options: Options<
     if let Some(text) = named_text.as_ref().filter(|_| !path.is_file()) {
         return Ok(of_stream(&name, Arc::clone(text), options));
     }
-    let workspace =
+    let mut workspace =
         Workspace::new(path, Exclusions::new(path, counterpart.map(|it| it.path), options.exclude)?, options)?;
+    workspace.is_compared = counterpart.is_some();
     let found = match named_text {
         Some(text) => roots::Roots::of_named(&name, text),
         None => roots::find(&workspace, path, counterpart.and_then(|it| it.earlier))?,

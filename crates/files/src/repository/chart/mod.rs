@@ -1,5 +1,6 @@
 //! Renders a chart with `helm template`, from a checked copy.
 
+mod conditional;
 mod render;
 mod staging;
 mod values;

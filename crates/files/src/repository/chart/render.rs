@@ -40,6 +40,9 @@ impl Release {
 
     fn render(&self, staging: &Staging<'_, '_>, root: &Location, outcome: &mut Outcome) -> Result<(), Failure> {
         let output = self.template(staging)?;
+        if staging.workspace.is_compared {
+            outcome.unread.extend(self.conditional_grants(staging, root, &output));
+        }
         let mut own = Vec::new();
         for document in source_lines::split(&output) {
             let source = document.lines().next().and_then(|line| line.strip_prefix("# Source: ")?.split_once('/'));
@@ -84,7 +87,7 @@ impl Release {
         Ok(())
     }
 
-    fn template(&self, staging: &Staging<'_, '_>) -> Result<String, Failure> {
+    pub(super) fn template(&self, staging: &Staging<'_, '_>) -> Result<String, Failure> {
         if let Some(cause) = &staging.fault {
             return Err(Failure::of(cause));
         }

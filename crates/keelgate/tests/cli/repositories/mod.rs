@@ -1,6 +1,7 @@
 //! Folders as people keep them: overlays, charts, Flux and Argo CD, templates, and several clusters.
 
 mod alternatives;
+mod conditional;
 mod following;
 mod rendering;
 mod strangers;
