@@ -3,6 +3,8 @@
 
 use std::collections::BTreeMap;
 
+use keelgate_access::policy::Glob;
+use keelgate_access::{Identity, reserved_names};
 use keelgate_document::{Digest, Location, Node, Object, Reader};
 
 /// Each setting's name and place, by the digest of its name and value.
@@ -13,6 +15,8 @@ pub(crate) struct Entrances {
     of_authentication: Settings,
     /// None if the inputs hold no Config.
     of_configs: Option<Settings>,
+    /// The Configs' `allowSystemIdentities`.
+    system_identities: Vec<Glob>,
 }
 
 impl Entrances {
@@ -42,11 +46,19 @@ impl Entrances {
         for (name, login) in config.get("authentication").into_iter().flat_map(Node::fields) {
             add(settings, format!("the Config's authentication.{name}"), login, reader);
         }
+        let listed = config.at(&["gateway", "allowSystemIdentities"]).into_iter().flat_map(Node::items);
+        self.system_identities.extend(listed.filter_map(Node::as_str).map(Glob::new));
         for list in ["allowSystemIdentities", "forwardExtraKeys"] {
             for item in config.at(&["gateway", list]).into_iter().flat_map(Node::items) {
                 add(settings, format!("{} in {list}", item.as_str().unwrap_or_default()), item, reader);
             }
         }
+    }
+
+    /// Whether this caller has reserved names, and a gateway lets it in all the same.
+    pub(crate) fn lists(&self, identity: &Identity) -> bool {
+        let mut names = reserved_names(&identity.user, &identity.groups).peekable();
+        names.peek().is_some() && names.all(|name| self.system_identities.iter().any(|it| it.matches(name)))
     }
 
     /// Each setting that `before` lacks, and why it may give access. A first Config changes nothing that was there.

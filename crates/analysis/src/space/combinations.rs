@@ -107,6 +107,9 @@ impl Side<'_> {
     /// `system:authenticated` it includes what needs no grant.
     pub(crate) fn open_rights(&self, subject: &Subject, is_gated: bool) -> Set {
         let (sets, outcomes) = (&self.space.sets, self.outcomes(is_gated));
+        if is_gated && matches!(subject, Subject::Group(name) if name == groups::MASTERS) {
+            return sets.and(outcomes.of_masters, self.space.domain);
+        }
         if !matches!(subject, Subject::Group(name) if name == groups::AUTHENTICATED) {
             return sets.and(self.held_by(subject), outcomes.to_rbac);
         }

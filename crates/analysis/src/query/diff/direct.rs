@@ -18,13 +18,15 @@ struct Comparison<'g, 'e> {
     /// The roles that are bound on the side that gains, and that no input there defines. They may allow anything.
     undefined: BTreeSet<&'e ObjectName>,
     gains: Gains,
+    /// Callers with reserved names go through the gateway, and not around it.
+    is_gated: bool,
 }
 
 pub(super) fn compare(direction: Direction<'_, '_>, sources: &BTreeSet<Source>, changes: &mut Vec<Change>) -> Gains {
     let (rbac, sets) = (&direction.to.estate.model.rbac, direction.to.sets);
     let is_undefined = |role: &&ObjectName| rbac.role(role).is_none() && rbac.gaps().hide_rules(role, None).is_none();
     let undefined = rbac.bindings().iter().map(|it| &it.role).filter(is_undefined).collect();
-    let mut comparison = Comparison { direction, undefined, gains: Gains::new() };
+    let mut comparison = Comparison { direction, undefined, gains: Gains::new(), is_gated: false };
     let alone = || sources.iter().filter(|source| source.only_with.is_empty());
     sources.iter().for_each(|source| comparison.add(source));
     let mut combined = comparison.combinations(alone());
@@ -35,10 +37,44 @@ pub(super) fn compare(direction: Direction<'_, '_>, sources: &BTreeSet<Source>, 
         let Some(gain) = comparison.gains.get(source) else { continue };
         comparison.report(source, sets.minus(*gain, comparison.said_of_others(source)), changes);
     }
-    comparison.gains
+    let gains = std::mem::take(&mut comparison.gains);
+    Comparison { is_gated: true, ..comparison }.report_listed(alone(), &gains, changes);
+    gains
 }
 
 impl<'e> Comparison<'_, 'e> {
+    /// Reports what the reserved names in `allowSystemIdentities` gain through the gateway, beyond what they gain
+    /// `around` it. Such a caller may have no other way in, so a Deny that it no longer meets is a gain.
+    fn report_listed<'s>(mut self, alone: impl Iterator<Item = &'s Source>, around: &Gains, changes: &mut Vec<Change>) {
+        let Direction { from, to, .. } = self.direction;
+        let is_listed = |source: &Source| {
+            [from, to].into_iter().all(|graph| {
+                graph.side.deployment.is_gateway_alone()
+                    && graph.caller_of(source).is_some_and(|Caller { identity, .. }| {
+                        let is_workload = identity.service_account().is_some() || identity.is_node();
+                        !is_workload && graph.estate.objects.entrances.lists(&identity)
+                    })
+            })
+        };
+        let listed: Vec<&Source> = alone.filter(|it| is_listed(it)).collect();
+        if listed.is_empty() {
+            return;
+        }
+        listed.iter().for_each(|source| self.add(source));
+        let mut combined = self.combinations(listed.iter().copied());
+        combined.retain(is_listed);
+        combined.iter().for_each(|source| self.add(source));
+        for source in listed.into_iter().chain(&combined) {
+            let Some(gain) = self.gains.get(source) else { continue };
+            let said = to.sets.or(self.said_of_others(source), around.get(source).copied().unwrap_or_default());
+            self.report(source, to.sets.minus(*gain, said), changes);
+        }
+    }
+
+    fn caller_of(&self, graph: &Graph<'_>, source: &Source) -> Option<Caller> {
+        graph.caller_of(source).map(|caller| Caller { is_gated: caller.is_gated || self.is_gated, ..caller })
+    }
+
     /// Each identity that a source has on one side, with its grants and the flag under which it holds. The flag is
     /// `Set::ALL` unless the login is in doubt.
     fn callers(&self, graph: &Graph<'e>, source: &Source) -> Vec<(Caller, Grants, Set)> {
@@ -55,7 +91,7 @@ impl<'e> Comparison<'_, 'e> {
                 doubt.map_or(Set::ALL, |it| graph.space.open_on(Family::Doubt, it)),
             )
         };
-        match graph.caller_of(source) {
+        match self.caller_of(graph, source) {
             Some(caller) => vec![with_grants(caller, None, None)],
             None => graph
                 .logins_of(source.party.name())
@@ -118,7 +154,7 @@ impl<'e> Comparison<'_, 'e> {
         let (everyone, others): (Vec<&Source>, _) = alone.partition(|it| it.party == Party::Subject(person.clone()));
         for source in others.into_iter().chain(everyone) {
             let Party::Subject(subject @ (Subject::User(_) | Subject::Group(_))) = &source.party else { continue };
-            let is_gated = |graph: &Graph<'_>| graph.side.caller(subject).is_gated;
+            let is_gated = |graph: &Graph<'_>| self.is_gated || graph.side.caller(subject).is_gated;
             let [had, has] = [from, to].map(|graph| graph.side.open_rights(subject, is_gated(graph)));
             let undefined = to
                 .side
@@ -184,7 +220,8 @@ impl<'e> Comparison<'_, 'e> {
         let Direction { from, to, is_gain } = self.direction;
         let Some(action) = to.space.example(requests) else { return Default::default() };
         let logins = || to.logins_of(source.party.name()).map(|(login, caller)| (Some(login), caller));
-        let callers: Vec<_> = to.caller_of(source).map_or_else(|| logins().collect(), |caller| vec![(None, caller)]);
+        let callers: Vec<_> =
+            self.caller_of(to, source).map_or_else(|| logins().collect(), |caller| vec![(None, caller)]);
         let granted = callers.iter().find_map(|(login, caller)| {
             let proof = to.side.prove(caller, *login, &action, false)?;
             let trace = to.side.trace(caller, &action);
@@ -202,6 +239,7 @@ impl<'e> Comparison<'_, 'e> {
             (trace.decision() == Decision::Deny).then(|| trace.conclusion_without_doubts().reason.into_owned())
         });
         let doubts = to.space.doubts(with_flags).into_iter().map(|it| it.text);
+        let doubts = doubts.chain(self.is_gated.then(|| "through the gateway, by allowSystemIdentities".to_owned()));
         let (granted, is_default) = granted.unzip();
         (denials.or(granted).into_iter().chain(doubts).collect::<Vec<_>>().join("; "), is_default.unwrap_or(false))
     }
