@@ -5,10 +5,13 @@ use std::collections::BTreeMap;
 
 use keelgate_access::policy::Glob;
 use keelgate_access::{Identity, reserved_names};
-use keelgate_document::{Digest, Location, Node, Object, Reader};
+use keelgate_document::{Digest, Location, Node, Object, Reader, for_each_object};
 
 /// Each setting's name and place, by the digest of its name and value.
 type Settings = BTreeMap<Digest, (String, Location)>;
+
+/// Gives the place to show for a line.
+type Locate<'l> = &'l dyn Fn(u32) -> Location;
 
 #[derive(Debug, Clone, Default)]
 pub(crate) struct Entrances {
@@ -21,36 +24,66 @@ pub(crate) struct Entrances {
 
 impl Entrances {
     /// Takes an object if it is an AuthenticationConfiguration.
-    pub(super) fn read_authentication(&mut self, object: Object<'_>, reader: &Reader) -> bool {
+    pub(super) fn read_authentication(&mut self, object: Object<'_>, locate: Locate<'_>) -> bool {
         if object.kind != "AuthenticationConfiguration" {
             return false;
         }
         for entry in object.node.get("jwt").into_iter().flat_map(Node::items) {
             let url = entry.at(&["issuer", "url"]).and_then(Node::as_str).unwrap_or_default();
-            add(&mut self.of_authentication, format!("the issuer {url}"), entry, reader);
+            add(&mut self.of_authentication, format!("the issuer {url}"), entry, locate);
         }
         let anonymous = object.node.get("anonymous");
         if let Some(setting) = anonymous.filter(|it| it.get("enabled").and_then(Node::as_bool) == Some(true)) {
-            add(&mut self.of_authentication, "anonymous access".into(), setting, reader);
+            add(&mut self.of_authentication, "anonymous access".into(), setting, locate);
         }
         true
     }
 
-    pub(super) fn read_config(&mut self, config: &Node<'_>, reader: &Reader) {
+    pub(super) fn read_config(&mut self, config: &Node<'_>, locate: Locate<'_>) {
         let settings = self.of_configs.get_or_insert_default();
         // With no such section there are no guards, which is a change too.
         let guards = config.get("authorization");
         let text = guards.map(canonical).unwrap_or_default();
-        let location = reader.location(guards.unwrap_or(config).line());
+        let location = locate(guards.unwrap_or(config).line());
         settings.insert(Digest::of(["authorization", text.as_str()]), ("the Config's authorization".into(), location));
         for (name, login) in config.get("authentication").into_iter().flat_map(Node::fields) {
-            add(settings, format!("the Config's authentication.{name}"), login, reader);
+            add(settings, format!("the Config's authentication.{name}"), login, locate);
         }
         let listed = config.at(&["gateway", "allowSystemIdentities"]).into_iter().flat_map(Node::items);
         self.system_identities.extend(listed.filter_map(Node::as_str).map(Glob::new));
         for list in ["allowSystemIdentities", "forwardExtraKeys"] {
             for item in config.at(&["gateway", list]).into_iter().flat_map(Node::items) {
-                add(settings, format!("{} in {list}", item.as_str().unwrap_or_default()), item, reader);
+                add(settings, format!("{} in {list}", item.as_str().unwrap_or_default()), item, locate);
+            }
+        }
+    }
+
+    /// Whether it is a ConfigMap in which Keelgate's own chart keeps a gateway's files.
+    pub(super) fn is_of_chart(object: Object<'_>) -> bool {
+        (object.api_version, object.kind) == ("v1", "ConfigMap")
+            && (object.node.at(&["data", "config.yaml"]).and_then(Node::as_str))
+                .is_some_and(|text| text.starts_with("apiVersion: keelgate/v1\nkind: Config\n"))
+    }
+
+    /// Reads the files in such a ConfigMap.
+    pub(super) fn read_chart(&mut self, object: Object<'_>, reader: &Reader) {
+        for (name, file) in object.node.get("data").into_iter().flat_map(Node::fields) {
+            let (text, locate) = (file.as_str().unwrap_or_default(), |_: u32| reader.location(file.line()));
+            let mut documents = Vec::new();
+            let parsed = for_each_object(reader.file(), text, |inner| {
+                if inner.kind == "Config" {
+                    self.read_config(inner.node, &locate);
+                } else if !self.read_authentication(inner, &locate) {
+                    documents.push(canonical(inner.node));
+                }
+            });
+            // A certificate is no YAML.
+            if parsed.is_err() || name.ends_with(".crt") {
+                documents = vec![text.to_owned()];
+            }
+            if !documents.is_empty() {
+                let digest = Digest::of([name].into_iter().chain(documents.iter().map(String::as_str)));
+                self.of_configs.get_or_insert_default().insert(digest, (format!("the gateway's {name}"), locate(0)));
             }
         }
     }
@@ -71,9 +104,9 @@ impl Entrances {
     }
 }
 
-fn add(settings: &mut Settings, name: String, value: &Node<'_>, reader: &Reader) {
+fn add(settings: &mut Settings, name: String, value: &Node<'_>, locate: Locate<'_>) {
     let digest = Digest::of([name.as_str(), canonical(value).as_str()]);
-    settings.insert(digest, (name, reader.location(value.line())));
+    settings.insert(digest, (name, locate(value.line())));
 }
 
 /// The same text whatever the order of keys and the layout.

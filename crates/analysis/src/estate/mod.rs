@@ -22,6 +22,7 @@ use keelgate_iam::mapping::Source;
 
 use crate::estate::cloud::replies::for_each_page;
 use crate::estate::cloud::{Cloud, CloudInputs};
+use crate::estate::entrances::Entrances;
 use crate::estate::logins::{AWS_AUTH, Logins};
 use crate::estate::objects::ClusterObjects;
 use crate::query::access_test::AccessTest;
@@ -166,8 +167,9 @@ impl EstateInputs {
                 objects.deployment.gateway |= has("gateway");
                 let takes_iam = object.node.get("authentication").is_some_and(|it| it.get("awsIam").is_some());
                 objects.deployment.lacks_iam |= has("gateway") && !takes_iam;
-                objects.entrances.read_config(object.node, reader);
+                objects.entrances.read_config(object.node, &|line| reader.location(line));
             }
+            _ if Entrances::is_of_chart(object) => objects.entrances.read_chart(object, reader),
             (API_VERSION, SNAPSHOT_KIND) => {
                 let [taken_at, server_version] =
                     ["takenAt", "serverVersion"].map(|key| Some(object.node.get(key)?.as_str()?.to_owned()));
@@ -178,7 +180,7 @@ impl EstateInputs {
         objects.suppressions.read_annotation(object, reader, || describe(object, default_namespace));
         let is_taken =
             (logins.read(object, reader) || cloud.read(object, reader)) | inputs.add(object, reader, namespace);
-        let is_taken = is_taken || objects.entrances.read_authentication(object, reader);
+        let is_taken = is_taken || objects.entrances.read_authentication(object, &|line| reader.location(line));
         let is_new_file = || kindless.last().is_none_or(|last| last.file != *reader.file());
         if object.kind.is_empty() && !is_taken && is_new_file() {
             kindless.push(reader.location(object.node.line()));

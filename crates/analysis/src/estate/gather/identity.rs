@@ -9,6 +9,7 @@ use keelgate_tenants::ROLE_ANNOTATION;
 use serde_json::{Value, json};
 
 use crate::estate::cloud::{REPLY_KIND, replies};
+use crate::estate::entrances::Entrances;
 use crate::estate::objects::AUDIENCE_ANNOTATION;
 use crate::estate::workload::Workload;
 use keelgate_access::WORKLOAD_KINDS;
@@ -56,6 +57,7 @@ pub(super) fn bears_on_access(object: Object<'_>) -> bool {
     is_workload(object)
         || matches!((object.api_version, object.kind), ("v1", "Namespace" | "ServiceAccount"))
         || (object.kind == "Secret" && is_token())
+        || Entrances::is_of_chart(object)
         || object.group().ends_with(".keelgate")
         || NodeSource::ALL.iter().any(|source| source.kind() == object.kind)
 }

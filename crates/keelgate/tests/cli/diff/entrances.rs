@@ -51,3 +51,33 @@ fn a_reserved_name_that_the_gateway_lets_in_gains_what_a_deny_no_longer_stops() 
     let gained = desk.diff(&shared, &denied("groups: ['eks:admins']"), &others).gained();
     assert_eq!(gained, reading(&["eks:admins"], "no yes"));
 }
+
+#[test]
+fn a_wider_way_in_is_a_gain_in_the_values_of_the_chart_too() {
+    let desk = Desk::new();
+    let chart = crate::repository().join("deploy/helm/keelgate");
+    desk.run(&format!("mkdir before && cp -R '{}' before/chart", chart.display())).success();
+    let values = "image: {repository: example.com/keelgate}\ntls: {secretName: tls}\nallowSystemIdentities: [aks-support]\n\
+                  audit: true\nauthentication:\n  clientCA: first\n  awsIam: {clusterID: one}\n  config:\n    \
+                  apiVersion: apiserver.config.k8s.io/v1\n    kind: AuthenticationConfiguration\n    \
+                  jwt: [{issuer: {url: 'https://sso.example.com', audiences: [k]}}]\n";
+    let head = "apiVersion: helm.toolkit.fluxcd.io/v2\nkind: HelmRelease\nmetadata: {name: gate, namespace: gate}\n\
+                         spec:\n  chart: {spec: {chart: ./chart, sourceRef: {kind: GitRepository, name: flux-system}}}\n  \
+                         values:\n";
+    let release = values.lines().fold(head.to_owned(), |text, line| format!("{text}    {line}\n"));
+    desk.0.write("before/release.yaml", &release);
+    for (old, new, gain) in [
+        ("[aks-support]", "['system:masters']", Some("system:masters in allowSystemIdentities")),
+        ("[aks-support]", "[]", None),
+        ("audiences: [k]", "audiences: [other]", Some("the issuer https://sso.example.com")),
+        ("clientCA: first", "clientCA: second", Some("the gateway's users-ca.crt")),
+        ("clusterID: one", "clusterID: two", Some("the gateway's aws-iam.yaml")),
+        ("audit: true", "audit: false", None),
+    ] {
+        desk.run("rm -rf after && cp -R before after").success();
+        desk.0.write("after/release.yaml", release.replace(old, new));
+        let finished = desk.run("keelgate diff before after");
+        assert_eq!(finished.code, Some(i32::from(gain.is_some())), "{new}: {finished:?}");
+        assert!(gain.is_none_or(|gain| finished.stdout.contains(gain)), "{new}: {finished:?}");
+    }
+}
