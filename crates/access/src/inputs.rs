@@ -225,6 +225,9 @@ impl Inputs {
         let (mut roles, mut bindings) = (self.roles.into_sorted(), self.bindings.into_sorted());
         if self.has_default_rbac && !is_cluster {
             rbac::add_later_defaults(&mut roles, &mut bindings, version, &self.system_accounts).map_err(damaged)?;
+            if let Some(version) = version {
+                rbac::remove_newer_defaults(&mut roles, &mut bindings, version);
+            }
         }
         let rbac = Arc::new(Rbac::new(roles, bindings, &self.former_roles, Gaps::of(&self.unlisted)));
         let entries = self.configuration.map(|configuration| configuration.entries);

@@ -1,6 +1,7 @@
 //! Kubernetes' RBAC authorizer, indexed so that a decision looks only at the caller's own bindings.
 
 mod aggregation;
+mod earlier;
 mod gaps;
 mod index;
 mod later;
@@ -13,6 +14,7 @@ mod write;
 
 use std::collections::HashMap;
 
+pub(crate) use earlier::remove_newer_defaults;
 pub use gaps::Gaps;
 pub use index::BoundSubject;
 use index::{CLUSTER_WIDE, Index};

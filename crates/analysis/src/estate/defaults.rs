@@ -30,7 +30,8 @@ impl Defaults {
         let is_dump =
             rbac.roles().iter().any(|role| !is_built_in(&role.location) && role.labels.contains_key(DEFAULT_LABEL));
         let assumed = if is_dump { KubernetesVersion::NEWEST } else { KubernetesVersion::REFERENCE };
-        inputs.set_version(model.version.unwrap_or(assumed));
+        // An older cluster with a feature gate on has some of the reference's rules, and they are still Kubernetes' own.
+        inputs.set_version(model.version.unwrap_or(assumed).max(KubernetesVersion::REFERENCE));
         for binding in rbac.bindings().iter().filter(|binding| !binding.subjects.is_empty()) {
             *roles.entry(binding.role.clone()).or_insert(true) &= binding.subjects.iter().all(is_of_eks);
         }

@@ -8,6 +8,7 @@ mod aws_policies;
 mod cloud_logs;
 mod deciding;
 mod diff;
+mod earlier_releases;
 mod eks;
 mod eksctl;
 mod expiry;
