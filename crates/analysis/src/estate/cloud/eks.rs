@@ -98,14 +98,16 @@ impl CloudInputs {
         match field.get("roleArn").text() {
             Some(role) => {
                 let target = field.get("targetRoleArn").text();
+                let what = || format!("the session policy of {}", account.describe("ServiceAccount"));
+                let session_policy = field.get("policy").text().filter(|it| !it.is_empty()).map(|_| NamedPolicy {
+                    name: "the association's policy".into(),
+                    document: super::iam::document(&field.get("policy"), what, &mut self.cloud.unparsed),
+                });
                 self.cloud.pod_identities.push(PodIdentity {
                     account,
                     role: target.unwrap_or(role).into(),
                     through: target.map(|_| role.into()),
-                    session_policy: field.get("policy").text().filter(|it| !it.is_empty()).map(|_| NamedPolicy {
-                        name: "the association's policy".into(),
-                        document: super::iam::document(&field.get("policy")),
-                    }),
+                    session_policy,
                     has_tags: field.get("disableSessionTags").boolean() != Some(true),
                     location: field.location(),
                 });

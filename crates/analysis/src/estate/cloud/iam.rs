@@ -8,6 +8,7 @@ use keelgate_iam::account_of;
 use keelgate_iam::policy::{Condition, Document, Effect, Listed, NamedPolicy, Permissions, Statement, json_of};
 use serde_json::Value;
 
+use super::unparsed::UnparsedPolicies;
 use super::{Cloud, Principal};
 
 const LISTS: [&str; 4] = ["RoleDetailList", "UserDetailList", "GroupDetailList", "Policies"];
@@ -81,7 +82,12 @@ pub(crate) struct Directory {
 
 impl Details {
     /// False for a document of another sort.
-    pub(super) fn read(&mut self, root: &Field<'_>, remarks: &mut BTreeSet<String>) -> bool {
+    pub(super) fn read(
+        &mut self,
+        root: &Field<'_>,
+        remarks: &mut BTreeSet<String>,
+        unparsed: &mut UnparsedPolicies,
+    ) -> bool {
         let has = |key| root.node().is_some_and(|node| node.get(key).is_some());
         let has_versions = || {
             root.get("Policies").node().is_some_and(|list| list.has_item(|it| it.get("PolicyVersionList").is_some()))
@@ -101,7 +107,9 @@ impl Details {
         }
         for (list, inline) in [("RoleDetailList", "RolePolicyList"), ("UserDetailList", "UserPolicyList")] {
             self.principals.extend(
-                root.get(list).items().filter_map(|entry| Some((principal(&entry)?, attached(&entry, inline, "")))),
+                root.get(list)
+                    .items()
+                    .filter_map(|entry| Some((principal(&entry, unparsed)?, attached(&entry, inline, "", unparsed)))),
             );
         }
         for role in root.get("RoleDetailList").items().filter(|it| !it.get("InstanceProfileList").is_empty_list()) {
@@ -112,7 +120,7 @@ impl Details {
             let name = arn.rsplit('/').next().unwrap_or_default();
             self.groups.insert(
                 (account_of(arn).into(), name.into()),
-                (arn.into(), attached(&group, "GroupPolicyList", &format!(" of group {name}"))),
+                (arn.into(), attached(&group, "GroupPolicyList", &format!(" of group {name}"), unparsed)),
             );
         }
         for policy in root.get("Policies").items() {
@@ -125,13 +133,15 @@ impl Details {
             };
             let arn = policy.get("Arn").text().unwrap_or_default();
             // Only AWS can choose among the versions of its own policies.
-            let others =
-                versions.items().filter(|it| account_of(arn) != "aws" && !is_default(it)).map(|it| NamedPolicy {
-                    name: format!("version {} of {arn}", it.get("VersionId").text().unwrap_or_default()),
-                    document: document(&it.get("Document")),
-                });
+            let others = versions.items().filter(|it| account_of(arn) != "aws" && !is_default(it)).map(|it| {
+                let name = format!("version {} of {arn}", it.get("VersionId").text().unwrap_or_default());
+                NamedPolicy { document: document(&it.get("Document"), || name.clone(), unparsed), name }
+            });
             self.directory.other_versions.insert(arn.to_owned(), others.collect());
-            let found = versions.items().find(is_default).and_then(|version| document(&version.get("Document")));
+            let found = versions
+                .items()
+                .find(is_default)
+                .and_then(|version| document(&version.get("Document"), || arn.into(), unparsed));
             self.managed.extend(policy.get("Arn").required_text("give the whole entry").map(str::to_owned).zip(found));
         }
         true
@@ -194,11 +204,13 @@ pub(super) fn outline(author: &str, name: &str, services: &[&str]) -> Arc<Docume
     Arc::new(Document { statements: vec![statement] })
 }
 
-fn principal(entry: &Field<'_>) -> Option<Principal> {
+fn principal(entry: &Field<'_>, unparsed: &mut UnparsedPolicies) -> Option<Principal> {
     let arn = entry.get("Arn").required_text("give the whole entry")?.to_owned();
     let tag = |tag: Field<'_>| Some((tag.get("Key").written()?.to_owned(), tag.get("Value").written()?.to_owned()));
-    let trust =
-        || NamedPolicy { name: "its trust policy".into(), document: document(&entry.get("AssumeRolePolicyDocument")) };
+    let trust = || NamedPolicy {
+        name: "its trust policy".into(),
+        document: document(&entry.get("AssumeRolePolicyDocument"), || format!("the trust policy of {arn}"), unparsed),
+    };
     Some(Principal {
         id: entry.get("RoleId").text().or(entry.get("UserId").text()).map(str::to_owned),
         permissions: Permissions::default(),
@@ -209,10 +221,14 @@ fn principal(entry: &Field<'_>) -> Option<Principal> {
     })
 }
 
-fn attached(entry: &Field<'_>, inline_key: &str, owner: &str) -> Attached {
-    let inline = |policy: Field<'_>| NamedPolicy {
-        name: format!("inline policy {}{owner}", policy.get("PolicyName").written().unwrap_or_default()),
-        document: document(&policy.get("PolicyDocument")),
+fn attached(entry: &Field<'_>, inline_key: &str, owner: &str, unparsed: &mut UnparsedPolicies) -> Attached {
+    let inline = |policy: Field<'_>| {
+        let name = policy.get("PolicyName").written().unwrap_or_default();
+        let what = || format!("inline policy {name} of {}", entry.get("Arn").text().unwrap_or_default());
+        NamedPolicy {
+            name: format!("inline policy {name}{owner}"),
+            document: document(&policy.get("PolicyDocument"), what, unparsed),
+        }
     };
     let arn = |policy: Field<'_>| policy.get("PolicyArn").required_text("give the whole entry").map(str::to_owned);
     Attached {
@@ -223,14 +239,20 @@ fn attached(entry: &Field<'_>, inline_key: &str, owner: &str) -> Attached {
     }
 }
 
-/// The CLI decodes a document, and the API leaves it URL-encoded. One that cannot be read may say anything.
-pub(super) fn document(field: &Field<'_>) -> Option<Arc<Document>> {
+/// The CLI decodes a document, and the API leaves it URL-encoded. One that cannot be read may say anything, and
+/// is added to `unparsed` as `what`.
+pub(super) fn document(
+    field: &Field<'_>,
+    what: impl FnOnce() -> String,
+    unparsed: &mut UnparsedPolicies,
+) -> Option<Arc<Document>> {
     let read = match field.node().and_then(|node| node.as_str()) {
         Some(text) => Document::parse(text),
         None => Document::from_json(&as_written(field)),
     };
     let warn = |error: &_| {
-        field.warn(format_args!("cannot be read, so what it allows is unknown: {error}"), "give it as IAM has it")
+        field.warn(format_args!("cannot be read, so what it allows is unknown: {error}"), "give it as IAM has it");
+        unparsed.add(what(), &as_written(field), field.location());
     };
     read.inspect_err(warn).ok().map(Arc::new)
 }

@@ -12,6 +12,7 @@ mod issuers;
 mod planned;
 pub(crate) mod replies;
 mod tenants;
+mod unparsed;
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
@@ -94,6 +95,8 @@ pub struct Cloud {
     pub surroundings: Surroundings,
     /// What was assumed, or is known to be missing.
     pub remarks: BTreeSet<String>,
+    /// The policies that are among the inputs, but do not parse.
+    pub(crate) unparsed: unparsed::UnparsedPolicies,
     /// One for each ClusterConfig. Their entries count before [`Self::access_entries`].
     pub(crate) clusters: Vec<ClusterLogins>,
     pub(crate) annotations: Vec<Annotation>,
@@ -163,7 +166,7 @@ impl CloudInputs {
             (_, "" | REPLY_KIND) => {
                 let root = reader.root(object.node, Repeats::LastWins);
                 let is_of_iam = replies::with_reader(object, reader, &mut self.cloud.remarks, |reader, remarks| {
-                    self.iam.read(&reader.root(object.node, Repeats::LastWins), remarks)
+                    self.iam.read(&reader.root(object.node, Repeats::LastWins), remarks, &mut self.cloud.unparsed)
                 });
                 self.cloud.is_iam_read |= is_of_iam;
                 is_of_iam || self.read_eks(&root, object.kind == REPLY_KIND) || self.replies.read(&root)

@@ -86,7 +86,8 @@ impl Diff {
                 let entries = [before, after].map(|estate| estate.model.chain.authorizers());
                 changes.extend(servers::changes(entries).into_iter().chain(logins::unreadable([before, after])));
                 let entrances = after.objects.entrances.changed_since(&before.objects.entrances);
-                let unsettled = after.unsettled_since(before).into_iter().chain(entrances);
+                let unparsed = after.cloud.unparsed.changed_since(&before.cloud.unparsed);
+                let unsettled = after.unsettled_since(before).into_iter().chain(entrances).chain(unparsed);
                 changes.extend(unsettled.map(|(part, why)| Change::unsettled(part, why)));
             }
             iam::compare(direction, &mut changes);

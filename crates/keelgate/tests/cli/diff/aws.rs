@@ -100,3 +100,31 @@ fn compares_iam_by_meaning() {
         desk.diff("", &iam(json!([wide]), trusting("111122223333")), &iam(json!([wide]), trusting("444455556666")));
     assert_eq!(opened.0["gained"][0]["principals"], json!(["AWS arn:aws:iam::444455556666:root"]));
 }
+
+#[test]
+fn sees_a_change_to_a_policy_that_parses_on_neither_side() {
+    let desk = Desk::new();
+    let broken = |action| json!({"Statement": [{"Effect": "Allow", "Action": action, "Resources": "*"}]});
+    let role = |trust: &Value, own: &Value| {
+        let policies = json!([{"PolicyName": "own", "PolicyDocument": own}]);
+        json!({"RoleDetailList": [{"Arn": ROLE_ARN, "AssumeRolePolicyDocument": trust, "RolePolicyList": policies}]})
+    };
+    let (good, managed) = (json!({"Statement": []}), "arn:aws:iam::111122223333:policy/p");
+    let holders = |policy: Value| {
+        let versions = json!([{"IsDefaultVersion": true, "Document": policy}]);
+        let association =
+            json!({"namespace": "shop", "serviceAccount": "web", "roleArn": ROLE_ARN, "policy": policy.to_string()});
+        [
+            (format!("inline policy own of {ROLE_ARN}"), role(&good, &policy)),
+            (format!("the trust policy of {ROLE_ARN}"), role(&policy, &good)),
+            (managed.into(), json!({"Policies": [{"Arn": managed, "PolicyVersionList": versions}]})),
+            ("the bucket policy of logs".into(), json!({"Bucket": "logs", "Policy": policy.to_string()})),
+            ("the session policy of ServiceAccount shop/web".into(), json!({"association": association})),
+        ]
+    };
+    for ((what, narrow), (_, wide)) in holders(broken("s3:GetObject")).into_iter().zip(holders(broken("s3:*"))) {
+        let row = format!("system:authenticated: whatever the change to {what} lets through: unknown unknown");
+        assert_eq!(desk.diff("", &narrow.to_string(), &wide.to_string()).gained(), [row]);
+        assert!(desk.diff("", &narrow.to_string(), &format!("{narrow:#}")).is_empty(), "{what}");
+    }
+}

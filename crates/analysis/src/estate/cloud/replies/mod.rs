@@ -75,6 +75,11 @@ impl Replies {
         let partition = resources::partition(cloud.principals.keys(), &self.all);
         resources::fill(&self.all, &keys, partition, &mut cloud.surroundings);
         cloud.surroundings.organization = organization::read(&self.all, warnings);
+        for reply in self.all.iter().filter(|it| it.document.is_none()) {
+            let Some(policy) = reply.command.policy(&reply.body) else { continue };
+            let what = format!("the {} of {}", reply.command.what(), reply.about().unwrap_or("an unnamed resource"));
+            cloud.unparsed.add(what, policy, reply.location.clone());
+        }
         for reply in self.all.iter().filter(|it| it.body.get("Statement").is_some()) {
             let what = if reply.command == Command::KeyPolicy { "a key" } else { "a bucket" };
             cloud.remarks.insert(format!("{} is taken to be the policy that {what} has.", reply.location.file));
