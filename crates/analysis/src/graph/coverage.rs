@@ -3,9 +3,14 @@
 
 use std::collections::HashSet;
 
+use keelgate_access::groups;
+use keelgate_access::rbac::Subject;
 use keelgate_iam::policy::has_wildcard;
+use keelgate_sets::{Certainty, Set};
 
-use super::{Graph, Party, Target};
+use super::node::Node;
+use super::{Graph, Party, Scope, StepKind, Target};
+use crate::estate::cloud::refusals::{ASSOCIATIONS_REFUSED, ENTRIES_REFUSED};
 use crate::space::EXHAUSTED;
 
 const OF_AWS: &str = "AWS: a resource's policy and the organization's count only if they are among the inputs. KMS grants, ACLs, access points, VPC endpoint policies and root users are not read, and AWS's services are no sources.";
@@ -49,6 +54,35 @@ impl Graph<'_> {
     /// Why an IAM caller may have routes that are not found, if that is so.
     pub fn is_blind_to_logins(&self) -> Option<String> {
         self.estate.cloud.unread_entries()
+    }
+
+    /// Says so if a source gets to a user or a role whose access entry AWS refused, and that entry could lead on to the
+    /// target. At most it makes a cluster-admin, so a target that even those cannot reach is not affected.
+    pub fn is_blind_past_entries(&self, target: &Target) -> Option<String> {
+        let cloud = &self.estate.cloud;
+        if !cloud.has_refused_entries() || !self.is_open(StepKind::Login) {
+            return None;
+        }
+        let mut parties = self.nodes.keys().filter_map(|node| match node {
+            Node::Principal(id, _) => Some(self.aws.party(*id)),
+            _ => None,
+        });
+        let party = parties
+            .find(|it| it.name().contains('/') && it.name().parse().is_ok_and(|arn| cloud.may_lack_entry_of(&arn)))?;
+        let scope = Scope { targets: std::slice::from_ref(target), closed: &self.closed, ..Scope::default() };
+        let administrator = Party::Subject(Subject::Group(groups::MASTERS.into()));
+        let routes = Graph::new(self.side, &scope).grow([administrator.into()]).routes_to(target);
+        (!routes.is_empty()).then(|| format!("{party} may log in, and {ENTRIES_REFUSED}"))
+    }
+
+    /// Says so if what AWS refused a snapshot could hide a route that a lint reports: one into the cluster, or to a
+    /// tenant's data.
+    pub(crate) fn is_blind_to_findings(&self) -> Option<&'static str> {
+        let cloud = &self.estate.cloud;
+        let hub = self.nodes.get_index_of(&Node::RefusedAssociation);
+        let held = hub.map(|id| self.closures.at(Certainty::Speculative).holdings(id)).unwrap_or_default();
+        let leads_on = held.requests != Set::EMPTY || (held.aws != Set::EMPTY && !cloud.tenant_sets.is_empty());
+        cloud.has_refused_entries().then_some(ENTRIES_REFUSED).or(leads_on.then_some(ASSOCIATIONS_REFUSED))
     }
 
     /// What is particular to these inputs comes first.

@@ -142,7 +142,7 @@ pub fn lint(estate: &Estate, deployment: Option<Deployment>) -> Report<'_> {
     roles::check(&estate.model, &defaults, &mut findings);
     bindings::check(estate, &defaults, &mut findings);
     logins::check(&estate.logins, &mut findings);
-    routes::check(&side, &mut findings);
+    let refused = routes::check(&side, &mut findings);
     findings.extend(tillers(estate).chain(unread(estate)));
 
     let (suppressions, found) = (&estate.objects.suppressions, findings.len());
@@ -152,7 +152,7 @@ pub fn lint(estate: &Estate, deployment: Option<Deployment>) -> Report<'_> {
         suppressed: found - findings.len(),
         findings,
         warnings: &suppressions.warnings,
-        incomplete: space.is_exhausted().then(|| EXHAUSTED.into()),
+        incomplete: space.is_exhausted().then_some(EXHAUSTED).or(refused).map(Into::into),
     }
 }
 

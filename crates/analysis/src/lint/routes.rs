@@ -17,7 +17,8 @@ use crate::space::{Caller, Evidence, FORM, NAME, NAMESPACE, Origin, Side, VERB};
 
 const MAX_NAMED: usize = 3;
 
-pub(super) fn check(side: &Side<'_>, findings: &mut Vec<Finding>) {
+/// Returns why there may be more to find, if that is so.
+pub(super) fn check(side: &Side<'_>, findings: &mut Vec<Finding>) -> Option<&'static str> {
     let graph = Graph::new(side, &Scope::default());
     let sources = [graph.everyone(), graph.combinations()].concat();
     let graph = graph.grow(sources);
@@ -27,6 +28,7 @@ pub(super) fn check(side: &Side<'_>, findings: &mut Vec<Finding>) {
     ways_to_admin(&graph, &mut own);
     tenants(&graph, &mut own);
     findings.extend(own.into_iter().filter(|_| !side.space.is_exhausted()));
+    graph.is_blind_to_findings()
 }
 
 /// Whether a source is one of the controllers of Kubernetes or EKS, or one of AWS's own roles. Their wide rights are

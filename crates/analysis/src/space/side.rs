@@ -188,6 +188,18 @@ impl<'e> Side<'e> {
         self.for_caller(caller, self.space.sets.and(requests, denied_by))
     }
 
+    /// Whether the chain now leaves it to EKS's access policies to decide a request that `earlier` refused some caller.
+    pub(crate) fn leaves_more_to_eks_than(&self, earlier: &Side<'_>) -> bool {
+        let (space, sets, anyone) = (self.space, &self.space.sets, Subject::Group(groups::AUTHENTICATED.into()));
+        let unrefused = sets.or(earlier.direct.to_end, earlier.direct.allowed);
+        let opened = sets.possibly(sets.and(sets.minus(self.direct.to_end, unrefused), space.domain));
+        let (caller, mut found) = (Caller::of(&anyone), super::Combinations::new());
+        if sets.depends_on(opened, Family::Fact) {
+            space.combinations(opened, &caller, space.choices_of(&anyone), &mut found);
+        }
+        !found.is_empty() || !sets.is_empty(self.for_caller(&caller, opened))
+    }
+
     /// The places of the Secrets that admission certainly keeps out of this caller's workloads.
     pub(crate) fn unmountable_by(&self, caller: &Caller) -> Set {
         let sets = &self.space.sets;

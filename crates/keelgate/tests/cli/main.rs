@@ -23,6 +23,7 @@ mod node;
 mod outputs;
 mod pull_requests;
 mod reach;
+mod refused;
 mod replay;
 mod repositories;
 mod seal;

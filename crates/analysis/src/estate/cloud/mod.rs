@@ -10,6 +10,7 @@ mod entries;
 mod iam;
 mod issuers;
 mod planned;
+pub(crate) mod refusals;
 pub(crate) mod replies;
 mod tenants;
 mod unparsed;

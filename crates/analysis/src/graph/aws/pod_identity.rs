@@ -49,6 +49,18 @@ impl AwsIndex<'_> {
         self.ids().filter(move |id| self.principals.get(*id).is_some_and(|it| trusts(it)))
     }
 
+    /// Whether some association could give this role to some pod. EKS takes only roles of the cluster's account.
+    pub(super) fn may_be_associated(&self, id: PrincipalId) -> bool {
+        let Some(role) = self.principals.get(id).filter(|it| it.trust.is_some()) else { return false };
+        let resource = Resource::of_role(&role.arn, role.trust.as_ref(), &role.tags);
+        let admits = |has_tags| {
+            let (asker, context) = (Asker::Service(POD_IDENTITY_SERVICE), self.of_association(None, has_tags));
+            proof(self.surroundings.trusts(&resource, asker, ASSUME_ROLE, &context), role).is_some()
+        };
+        self.estate.cloud.cluster.as_ref().is_none_or(|it| account_of(it) == account_of(&role.arn))
+            && (admits(true) || admits(false))
+    }
+
     pub(super) fn session_of_pod(&self, pod: &ObjectName, has_tags: bool) -> Session {
         let facts = self
             .pod_tags(Some(pod))

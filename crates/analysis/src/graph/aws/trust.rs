@@ -3,6 +3,7 @@
 
 use std::borrow::Cow;
 use std::collections::{BTreeSet, HashMap};
+use std::rc::Rc;
 
 use keelgate_access::Identity;
 use keelgate_access::rbac::ObjectName;
@@ -10,15 +11,16 @@ use keelgate_iam::account_of;
 use keelgate_iam::policy::{
     Asker, Context, Effect, NamedPolicy, Permissions, Resource, Statement, has_wildcard, is_like,
 };
-use keelgate_sets::{Pattern, PatternIndex};
+use keelgate_sets::{Certainty, Pattern, PatternIndex};
 use keelgate_tenants::{AUDIENCE, WEB_IDENTITY};
 
 use super::evaluator::{SessionEvaluator, proof};
 use super::session::{Session, TAG, Tags};
 use super::{AwsIndex, AwsStep, PrincipalId, key, linked};
+use crate::estate::cloud::refusals::ASSOCIATIONS_REFUSED;
 use crate::estate::cloud::{Annotation, PodIdentity, Principal, issuer_of};
 use crate::graph::accounts::account_like;
-use crate::graph::node::NewEdge;
+use crate::graph::node::{How, NewEdge, Node};
 use crate::graph::{Graph, StepKind};
 use crate::space::{Evidence, Proof};
 
@@ -40,6 +42,8 @@ pub(super) struct TrustIndex<'e> {
     associations: HashMap<&'e ObjectName, Vec<(usize, &'e PodIdentity)>>,
     /// The roles that a ClusterConfig gives to accounts, and whose trust policies were not read.
     unread: HashMap<&'e ObjectName, Vec<(PrincipalId, &'e Annotation)>>,
+    /// The roles that an association which AWS refused to show could give.
+    of_refused_associations: Vec<PrincipalId>,
 }
 
 impl<'e> TrustIndex<'e> {
@@ -79,7 +83,15 @@ impl<'e> TrustIndex<'e> {
                 all.unread.entry(&annotation.account).or_default().push((role, annotation));
             }
         }
+        if index.estate.cloud.has_refused_associations() {
+            all.of_refused_associations = index.ids().filter(|id| index.may_be_associated(*id)).collect();
+        }
         all
+    }
+
+    /// EKS lets an account have one association, so only an account with none that is known may have a refused one.
+    fn may_have_refused_association(&self, account: &ObjectName) -> bool {
+        !self.of_refused_associations.is_empty() && !self.associations.contains_key(account)
     }
 }
 
@@ -130,7 +142,23 @@ impl Graph<'_> {
                 link(StepKind::WebIdentity, WEB_IDENTITY, proof.doubting([TRUST_UNREAD.to_owned()])),
             )
         });
-        by_sts.chain(by_eks).chain(presumed).collect()
+        let may_have_one = aws.trusting.may_have_refused_association(account) && self.is_open(StepKind::PodIdentity);
+        let refused = may_have_one.then(|| {
+            let proof = Proof::default().doubting([ASSOCIATIONS_REFUSED.to_owned()]);
+            let step = link(StepKind::PodIdentity, "get the role from EKS Pod Identity", proof);
+            NewEdge {
+                to: Node::RefusedAssociation,
+                certainty: Certainty::Speculative,
+                how: How::AwsStep(Rc::new(step)),
+            }
+        });
+        by_sts.chain(by_eks).chain(presumed).chain(refused).collect()
+    }
+
+    /// The edges out of [`Node::RefusedAssociation`].
+    pub(in crate::graph) fn roles_for_refused_association(&self) -> Vec<NewEdge> {
+        let roles = self.aws.trusting.of_refused_associations.iter();
+        roles.map(|id| NewEdge::free(Node::Principal(*id, Rc::default()), None)).collect()
     }
 
     /// The edges to the roles that a session may assume with `sts:AssumeRole`.
@@ -295,6 +323,7 @@ impl AwsIndex<'_> {
         let subject = Identity::service_account_user(&account.namespace, &account.name);
         self.trusting.associations.contains_key(account)
             || self.trusting.unread.contains_key(account)
+            || self.trusting.may_have_refused_association(account)
             || self.trusting.by_subject.find(&subject).next().is_some()
     }
 

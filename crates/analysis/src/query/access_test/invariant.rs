@@ -168,7 +168,8 @@ impl Invariant {
         let mut routes = Route::without_repeats(graph.routes_to(target));
         routes.retain(|route| !self.permits(graph, route));
         let answer = Graph::best_of(&routes);
-        let failure = match (routes.first(), graph.is_blind_to(Some(target)).or_else(|| graph.is_blind_to_logins())) {
+        let blind = graph.is_blind_to(Some(target)).or_else(|| graph.is_blind_to_logins());
+        let failure = match (routes.first(), blind.or_else(|| graph.is_blind_past_entries(target))) {
             (None, None) => None,
             (None, Some(reason)) => {
                 return (

@@ -19,6 +19,7 @@ use jiff::Timestamp;
 use keelgate_sets::Answer;
 pub(crate) use servers::forerunner;
 
+use crate::estate::cloud::refusals::ENTRIES_REFUSED;
 use crate::graph::{Graph, Remark, Scope, Source};
 use crate::space::{EXHAUSTED, Options, Side, Space};
 use crate::{Deployment, Estate};
@@ -93,6 +94,14 @@ impl Diff {
             iam::compare(direction, &mut changes);
             diff.administrators_paths += paths::compare(direction, &sources, &direct, &mut changes);
             *if direction.is_gain { &mut diff.gained } else { &mut diff.lost } = changes;
+        }
+        // An access policy may grant what a Deny held back, though nobody whom the inputs show gains it.
+        if diff.gained.is_empty()
+            && after.cloud.has_refused_entries()
+            && later.side.leaves_more_to_eks_than(earlier.side)
+        {
+            let reason = format!("less is denied, which an access policy may allow, and {ENTRIES_REFUSED}");
+            diff.gained.push(Change::unsettled("the chain".into(), reason));
         }
         if space.is_exhausted() {
             (diff.gained, diff.lost) = (vec![Change::unsettled("the inputs".into(), EXHAUSTED.into())], Vec::new());

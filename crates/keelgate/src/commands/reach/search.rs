@@ -52,7 +52,7 @@ impl Search {
 
         let routes = target.as_ref().map(|target| Route::without_repeats(graph.routes_to(target))).unwrap_or_default();
         let fixes = target.as_ref().filter(|_| arguments.fix).map(|it| fix::fixes(&graph, &scope, it, &routes));
-        let found = match &target {
+        let found: Vec<Reached> = match &target {
             Some(target) => routes
                 .into_iter()
                 .map(|route| Reached { target: target.to_string(), has_exceptions: false, route })
@@ -61,6 +61,7 @@ impl Search {
         };
         let is_from_aws = matches!(asked, Some(Party::Iam(_)));
         let blind = graph.is_blind_to(target.as_ref()).or_else(|| graph.is_blind_to_logins().filter(|_| is_from_aws));
+        let blind = blind.or_else(|| graph.is_blind_past_entries(target.as_ref().filter(|_| found.is_empty())?));
         let (remarks, is_exhausted) = (graph.coverage(), space.is_exhausted());
         if is_last {
             std::mem::forget(graph);

@@ -1,0 +1,142 @@
+//! Snapshots which record that AWS refused a part: only the answers that the part could turn are unknown.
+
+use serde_json::{Value, json};
+
+use crate::{Desk, policy, rbac};
+
+const ROLE: &str = "arn:aws:iam::111122223333:role/app";
+const ISSUER: &str = "oidc.eks.eu-west-1.amazonaws.com/id/A";
+const WEB: &str = "--from serviceaccount:shop/web";
+const DENIED: &str = "cannot ask: AWS answered AccessDeniedException: no";
+
+/// A role that may read the bucket `logs`, and that trusts this principal.
+fn role(principal: Value, action: &str, condition: Value) -> Value {
+    let trust = json!({"Effect": "Allow", "Principal": principal, "Action": action, "Condition": condition});
+    let reads = json!({"Effect": "Allow", "Action": "s3:GetObject", "Resource": "arn:aws:s3:::logs/*"});
+    let policies = json!([{"PolicyName": "own", "PolicyDocument": {"Statement": reads}}]);
+    let trust = json!({"Statement": trust});
+    json!({"RoleDetailList": [{"Arn": ROLE, "AssumeRolePolicyDocument": trust, "RolePolicyList": policies}]})
+}
+
+fn role_for_pods() -> Value {
+    role(json!({"Service": "pods.eks.amazonaws.com"}), "sts:*", json!({}))
+}
+
+fn role_for_web() -> Value {
+    let provider = json!({"Federated": format!("arn:aws:iam::111122223333:oidc-provider/{ISSUER}")});
+    let subject = json!({"StringEquals": {format!("{ISSUER}:sub"): "system:serviceaccount:shop:web"}});
+    role(provider, "sts:AssumeRoleWithWebIdentity", subject)
+}
+
+/// A desk with `s.json`: a snapshot of the accounts `web` and `job`, with these replies, that lacks what `gap` says.
+fn snapshot(replies: &[Value], gap: Option<String>) -> Desk {
+    let cluster = json!({"cluster": {
+        "arn": "arn:aws:eks:eu-west-1:111122223333:cluster/prod",
+        "identity": {"oidc": {"issuer": format!("https://{ISSUER}")}},
+        "accessConfig": {"authenticationMode": "API"},
+    }});
+    let unread = gap.map(|gap| json!({"unread": [format!("The snapshot lacks {gap}")]}));
+    let replies = replies.iter().cloned().chain([cluster]).chain(unread).map(|mut reply| {
+        reply["apiVersion"] = json!("aws.keelgate/v1");
+        reply["kind"] = json!("AwsReply");
+        reply
+    });
+    let account =
+        |name| json!({"apiVersion": "v1", "kind": "ServiceAccount", "metadata": {"name": name, "namespace": "shop"}});
+    let items: Vec<Value> = ["web", "job"].map(account).into_iter().chain(replies).collect();
+    let snapshot = json!({
+        "apiVersion": "keelgate/v1", "kind": "Snapshot", "takenAt": "2026-01-01T00:00:00Z",
+        "serverVersion": "v1.34.1-eks-113cf36", "unlisted": [], "resources": [], "items": items,
+    });
+    let desk = Desk::new();
+    desk.0.write("s.json", snapshot.to_string());
+    desk
+}
+
+fn refused(part: &str) -> Option<String> {
+    Some(format!("{part}: {DENIED}"))
+}
+
+#[track_caller]
+fn assert_exit(desk: &Desk, words: &str, code: i32, said: &str) {
+    let finished = desk.run(&format!("keelgate {words} -f s.json"));
+    let output = format!("{}{}", finished.stdout, finished.stderr);
+    assert!(finished.code == Some(code) && output.contains(said), "{words}: {finished:?}");
+}
+
+#[test]
+fn a_refused_association_may_give_any_role_that_trusts_pods() {
+    let (logs, right) = (format!("reach {WEB} --to s3://logs/"), "eks:ListPodIdentityAssociations");
+    for part in ["EKS's Pod Identity associations", "some Pod Identity associations"] {
+        let desk = snapshot(&[role_for_pods()], refused(part));
+        assert_exit(&desk, &logs, 3, right);
+        assert_exit(&desk, &format!("reach {WEB} --to s3://other/"), 1, "");
+        assert_exit(&desk, &format!("reach {WEB} --to cluster-admin"), 1, "");
+        assert_exit(&desk, "lint --min-severity error", 0, "");
+        assert_exit(&desk, "diff /dev/null /dev/null", 0, "");
+        assert_exit(&desk, "report --out report.html", 0, "");
+        assert!(desk.0.read("report.html").contains(right));
+    }
+    let gap = refused("some Pod Identity associations");
+    let not_offered = "EKS's Pod Identity associations: cannot ask: the endpoint does not offer that (status 404)";
+    let known = json!({"association": {"namespace": "shop", "serviceAccount": "web", "roleArn": format!("{ROLE}2")}});
+    assert_exit(&snapshot(&[role_for_pods()], None), &logs, 1, "");
+    assert_exit(&snapshot(&[role_for_pods()], Some(not_offered.into())), &logs, 1, "");
+    assert_exit(&snapshot(&[role_for_pods(), known], gap.clone()), &logs, 1, "");
+    assert_exit(
+        &snapshot(&[role_for_web()], gap.clone()),
+        "reach --from serviceaccount:shop/job --to s3://logs/",
+        1,
+        "",
+    );
+
+    let entry =
+        json!({"principalArn": ROLE, "username": "app", "kubernetesGroups": [], "associatedAccessPolicies": []});
+    let desk = snapshot(&[role_for_pods(), json!({"accessEntry": entry})], gap);
+    assert_exit(&desk, "lint --min-severity error", 3, right);
+}
+
+#[test]
+fn a_refused_association_makes_a_new_pod_to_enter_a_gain() {
+    let rules = "rules: [{apiGroups: [''], resources: [pods/exec], verbs: [create]}]";
+    let bound = "roleRef: {kind: Role, name: r}, subjects: [{kind: User, name: sam}]";
+    let named = |rest| format!("metadata: {{name: r, namespace: shop}}, {rest}");
+    let pod = |account| {
+        let spec = format!("{{serviceAccountName: {account}, containers: [{{name: c, image: i}}]}}");
+        format!("---\n{{apiVersion: v1, kind: Pod, metadata: {{name: {account}, namespace: shop}}, spec: {spec}}}\n")
+    };
+    let of_job = json!({"association": {"namespace": "shop", "serviceAccount": "job", "roleArn": format!("{ROLE}2")}});
+    for (gap, is_gain) in [(None, false), (refused("some Pod Identity associations"), true)] {
+        let desk = snapshot(&[role_for_pods(), of_job.clone()], gap);
+        desk.0.write("rbac.yaml", rbac("Role", &named(rules)) + &rbac("RoleBinding", &named(bound)) + &pod("job"));
+        desk.0.write("pod.yaml", pod("web"));
+        let gained = desk.json("keelgate diff /dev/null pod.yaml -f s.json -f rbac.yaml -o json")["gained"].to_string();
+        assert_eq!(gained != "[]", is_gain, "{gained}");
+    }
+}
+
+#[test]
+fn a_refused_access_entry_may_let_in_any_role_that_is_reached() {
+    let (admin, right) = (format!("reach {WEB} --to cluster-admin"), "eks:ListAccessEntries");
+    let denying =
+        |user: &str| policy(&format!("{{name: r, effect: Deny, match: {{users: ['{user}'], verbs: [delete]}}}}"));
+    let bare = json!({"accessEntry": {"principalArn": ROLE, "username": "app", "kubernetesGroups": []}});
+    for desk in [
+        snapshot(&[role_for_web()], refused("EKS's access entries")),
+        snapshot(&[role_for_web(), bare], refused("the access policies of some access entries")),
+    ] {
+        assert_exit(&desk, &admin, 3, right);
+        assert_exit(&desk, &format!("reach --from {ROLE} --to cluster-admin"), 3, "access entries");
+        assert_exit(&desk, &format!("reach {WEB} --to s3://other/"), 1, "");
+        assert_exit(&desk, "reach --from serviceaccount:shop/job --to cluster-admin", 1, "");
+        assert_exit(&desk, "lint --min-severity error", 3, right);
+
+        desk.0.write("narrow.yaml", denying("ann"));
+        desk.0.write("wide.yaml", denying("an*"));
+        assert_exit(&desk, "diff narrow.yaml wide.yaml", 0, "");
+        assert_exit(&desk, "diff wide.yaml narrow.yaml", 1, "");
+    }
+    let desk = snapshot(&[role_for_web()], None);
+    assert_exit(&desk, &admin, 1, "");
+    assert_exit(&desk, "lint --min-severity error", 0, "");
+}
