@@ -10,7 +10,7 @@ use keelgate_sets::{Certainty, Set};
 
 use super::node::Node;
 use super::{Graph, Party, Scope, StepKind, Target};
-use crate::estate::cloud::refusals::{ASSOCIATIONS_REFUSED, ENTRIES_REFUSED};
+use crate::estate::cloud::refusals::{ASSOCIATIONS_REFUSED, BUCKETS_REFUSED, ENTRIES_REFUSED};
 use crate::space::EXHAUSTED;
 
 const OF_AWS: &str = "AWS: a resource's policy and the organization's count only if they are among the inputs. KMS grants, ACLs, access points, VPC endpoint policies and root users are not read, and AWS's services are no sources.";
@@ -75,14 +75,16 @@ impl Graph<'_> {
         (!routes.is_empty()).then(|| format!("{party} may log in, and {ENTRIES_REFUSED}"))
     }
 
-    /// Says so if what AWS refused a snapshot could hide a route that a lint reports: one into the cluster, or to a
-    /// tenant's data.
+    /// Says so if what AWS refused a snapshot could hide a route that a lint reports: one into the cluster, to a
+    /// tenant's data, or to a public bucket.
     pub(crate) fn is_blind_to_findings(&self) -> Option<&'static str> {
         let cloud = &self.estate.cloud;
         let hub = self.nodes.get_index_of(&Node::RefusedAssociation);
         let held = hub.map(|id| self.closures.at(Certainty::Speculative).holdings(id)).unwrap_or_default();
         let leads_on = held.requests != Set::EMPTY || (held.aws != Set::EMPTY && !cloud.tenant_sets.is_empty());
-        cloud.has_refused_entries().then_some(ENTRIES_REFUSED).or(leads_on.then_some(ASSOCIATIONS_REFUSED))
+        let of_eks =
+            cloud.has_refused_entries().then_some(ENTRIES_REFUSED).or(leads_on.then_some(ASSOCIATIONS_REFUSED));
+        of_eks.or(cloud.has_refused_buckets.then_some(BUCKETS_REFUSED))
     }
 
     /// What is particular to these inputs comes first.

@@ -140,3 +140,47 @@ fn a_refused_access_entry_may_let_in_any_role_that_is_reached() {
     assert_exit(&desk, &admin, 1, "");
     assert_exit(&desk, "lint --min-severity error", 0, "");
 }
+
+#[test]
+fn a_refused_policy_of_a_bucket_may_allow_or_deny() {
+    let (to, right) = (|bucket| format!("reach {WEB} --to s3://{bucket}/"), "s3:GetBucketPolicy");
+    let listed =
+        json!({"AccountId": "111122223333", "Buckets": [{"Name": "logs"}, {"Name": "bank"}, {"Name": "bare"}]});
+    let replies = [role_for_web(), listed, json!({"Bucket": "bare", "Policy": null})];
+    let some = snapshot(&replies, refused("the policies of some buckets"));
+    let all = snapshot(&[role_for_web()], refused("S3's buckets and their policies"));
+    for desk in [&some, &all] {
+        assert_exit(desk, &to("logs"), 3, right);
+        assert_exit(desk, &to("bank"), 3, right);
+        assert_exit(desk, "reach --from public:anonymous --to s3://bank/", 3, right);
+        assert_exit(desk, "reach --from serviceaccount:shop/job --to s3://bank/", 1, "");
+        assert_exit(desk, &format!("reach {WEB} --to {ROLE}"), 0, "");
+        assert_exit(desk, &format!("reach {WEB} --to cluster-admin"), 1, "");
+        assert_exit(desk, "lint --min-severity error", 3, right);
+        assert_exit(desk, "diff /dev/null /dev/null", 0, "");
+        desk.0.write("bank.json", json!({"Bucket": "bank", "Policy": null}).to_string());
+        assert_exit(desk, &format!("{} -f bank.json", to("bank")), 1, "");
+    }
+    assert_exit(&some, &to("bare"), 1, "");
+    for gap in [None, refused("the policies of some buckets in 444455556666")] {
+        let desk = snapshot(&replies, gap);
+        assert_exit(&desk, &to("logs"), 0, "");
+        assert_exit(&desk, &to("bank"), 1, "");
+    }
+}
+
+#[test]
+fn a_refused_policy_of_a_secret_may_allow() {
+    let secret = "arn:aws:secretsmanager:eu-west-1:111122223333:secret:db-AbCdEf";
+    let (read, right) = (format!("reach {WEB} --to {secret}"), "secretsmanager:GetResourcePolicy");
+    let replies = [role_for_web(), json!({"ARN": secret, "Name": "db", "KmsKeyId": null, "Tags": null})];
+    assert_exit(&snapshot(&replies, None), &read, 1, "");
+    for desk in [
+        snapshot(&replies, refused("the policies of some secrets")),
+        snapshot(&[role_for_web()], refused("Secrets Manager's secrets and their policies")),
+    ] {
+        assert_exit(&desk, &read, 3, right);
+        assert_exit(&desk, &format!("reach {WEB} --to s3://logs/"), 0, "");
+        assert_exit(&desk, "lint --min-severity error", 0, "");
+    }
+}

@@ -96,6 +96,8 @@ pub struct Cloud {
     pub surroundings: Surroundings,
     /// What was assumed, or is known to be missing.
     pub remarks: BTreeSet<String>,
+    /// AWS refused a snapshot the policy of some bucket, and no other input holds it.
+    pub(crate) has_refused_buckets: bool,
     /// The policies that are among the inputs, but do not parse.
     pub(crate) unparsed: unparsed::UnparsedPolicies,
     /// One for each ClusterConfig. Their entries count before [`Self::access_entries`].
@@ -191,6 +193,7 @@ impl CloudInputs {
         configs.into_values().for_each(|config| config.apply(&mut cloud, found.as_ref(), &iam, &named_roles));
         cloud.surroundings.accounts.extend(cloud.principals.keys().map(|arn| account_of(arn).to_owned()));
         replies.settle(&mut cloud, &mut model.warnings);
+        cloud.add_refused_policies();
         if !cloud.clusters.is_empty() {
             cloud.ignores_aws_auth = cloud.clusters.iter().all(|cluster| cluster.ignores_aws_auth);
         }
