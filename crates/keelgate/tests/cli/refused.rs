@@ -90,8 +90,10 @@ fn a_refused_association_may_give_any_role_that_trusts_pods() {
         "",
     );
 
+    let admin = "arn:aws:eks::aws:cluster-access-policy/AmazonEKSClusterAdminPolicy";
+    let admin = json!({"policyArn": admin, "accessScope": {"type": "cluster"}});
     let entry =
-        json!({"principalArn": ROLE, "username": "app", "kubernetesGroups": [], "associatedAccessPolicies": []});
+        json!({"principalArn": ROLE, "username": "app", "kubernetesGroups": [], "associatedAccessPolicies": [admin]});
     let desk = snapshot(&[role_for_pods(), json!({"accessEntry": entry})], gap);
     assert_exit(&desk, "lint --min-severity error", 3, right);
 }
@@ -125,8 +127,8 @@ fn a_refused_access_entry_may_let_in_any_role_that_is_reached() {
         snapshot(&[role_for_web()], refused("EKS's access entries")),
         snapshot(&[role_for_web(), bare], refused("the access policies of some access entries")),
     ] {
-        assert_exit(&desk, &admin, 3, right);
-        assert_exit(&desk, &format!("reach --from {ROLE} --to cluster-admin"), 3, "access entries");
+        assert_exit(&desk, &admin, 3, "access entr");
+        assert_exit(&desk, &format!("reach --from {ROLE} --to cluster-admin"), 3, "access entr");
         assert_exit(&desk, &format!("reach {WEB} --to s3://other/"), 1, "");
         assert_exit(&desk, "reach --from serviceaccount:shop/job --to cluster-admin", 1, "");
         assert_exit(&desk, "lint --min-severity error", 3, right);

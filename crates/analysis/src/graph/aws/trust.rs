@@ -84,7 +84,8 @@ impl<'e> TrustIndex<'e> {
             }
         }
         if index.estate.cloud.has_refused_associations() {
-            all.of_refused_associations = index.ids().filter(|id| index.may_be_associated(*id)).collect();
+            all.of_refused_associations =
+                (0..index.principals.len()).filter(|id| index.may_be_associated(*id)).collect();
         }
         all
     }
