@@ -180,7 +180,9 @@ impl<'e> Comparison<'_, 'e> {
                 continue;
             }
             let mut found = Combinations::new();
-            space.combinations(wanted, &to.side.caller(subject), space.choices_of(subject), &mut found);
+            // Whoever logs in through the gateway with a reserved group is a person, and may have any other name.
+            let like = if self.is_gated && matches!(subject, Subject::Group(_)) { &person } else { subject };
+            space.combinations(wanted, &to.side.caller(subject), space.choices_of(like), &mut found);
             for (added, within) in space.with_scopes(found) {
                 let source = Source::combining(subject, added, within);
                 sources.extend(Some(source).filter(|it| !it.only_with.is_empty() && seen.insert(it.attributes())));

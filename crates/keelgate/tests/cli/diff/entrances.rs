@@ -37,15 +37,17 @@ fn a_reserved_name_that_the_gateway_lets_in_gains_what_a_deny_no_longer_stops() 
     };
     let denied = |matched: &str| on_secrets(&[("Deny", matched, "")]);
     let (masters, others) = (denied("groups: ['system:masters']"), denied("groups: [others]"));
+    // A Deny on reading stops every verb that would show a Secret.
+    let all_reading = |who: &str| [format!("{who}: get, list, watch on secrets cluster-wide: no yes")];
     for listed in ["'system:masters'", "'system:m*'"] {
-        assert_eq!(desk.diff(&config(listed), &masters, &others).gained(), reading(&["system:masters"], "no yes"));
+        assert_eq!(desk.diff(&config(listed), &masters, &others).gained(), all_reading("system:masters"));
     }
     let listed = config("'system:masters'");
     assert_eq!(desk.diff(&listed, &others, &masters).gained(), NOTHING);
     assert!(desk.diff(&listed, &masters, &masters).is_empty());
     assert_eq!(desk.diff(&config("'eks:*'"), &masters, &others).gained(), NOTHING);
     let gained = desk.diff(&listed, &denied("users: [root]"), &others).gained();
-    assert_eq!(gained, reading(&["system:masters with root"], "no yes"));
+    assert_eq!(gained, all_reading("system:masters with root"));
 
     let shared = config("'eks:*'") + &grant("r", "", "Group eks:admins", SECRETS);
     let gained = desk.diff(&shared, &denied("groups: ['eks:admins']"), &others).gained();
