@@ -24,7 +24,7 @@ use crate::version::KubernetesVersion;
 const DEFAULT_RBAC: &str = include_str!("../data/default-rbac.json");
 
 /// All that the inputs say about access.
-#[derive(Debug)]
+#[derive(Debug, Clone)]
 pub struct Model {
     /// The authorizers in order.
     pub chain: Chain,

@@ -211,6 +211,9 @@ impl Unread {
 /// The most that an unread input could change.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub enum Bearing {
+    /// Nothing, unless a role or a rule tells workloads apart by name in this namespace or, with none, in any. Whatever
+    /// it leads to, another workload there does too.
+    WorkloadName(Option<String>),
     /// The routes between identities, as a workload does.
     Routes,
     /// Those, and who IAM callers are.

@@ -9,6 +9,7 @@ mod dialect;
 mod field;
 mod input;
 mod json;
+mod namespace;
 mod node;
 mod objects;
 mod packed;
@@ -23,6 +24,7 @@ pub use field::{Field, QUOTE_THE_BANG, Reader, Repeats};
 pub use input::{
     Bearing, DefinedRole, Digest, GitSource, GrantLimits, Input, Origin, Place, Tree, TrustedFile, Turn, Unread,
 };
+pub use namespace::{MADE_NAMESPACE, POD_SECURITY_LABEL, confines_pods};
 pub use node::Node;
 pub use objects::{Object, expect_configuration, for_each_object, is_json, read_configuration, with_first_document};
 pub use placeholder::find_placeholder;

@@ -13,13 +13,14 @@ use keelgate_access::policy::{InstantError, parse_instant};
 use keelgate_analysis::estate::gather::{Estates, Gathering, Pairs, bearing_of};
 use keelgate_analysis::estate::snapshot::Extent;
 use keelgate_analysis::{Estate, EstateInputs};
-use keelgate_document::{Origin, Problem, Tree, printable};
+use keelgate_document::{Input, Origin, Problem, Tree, Turn, printable};
 use keelgate_files::repository::{self, Counterpart};
 use keelgate_files::system::NULL_DEVICE;
 
 use crate::error::Error;
 use crate::live::ClusterArguments;
 use crate::output;
+use crate::via::ViaArgument;
 
 pub(crate) const STDIN_NAME: &str = "<stdin>";
 
@@ -121,39 +122,48 @@ impl InputArguments {
     }
 
     /// Reads the files once, and as much of a live cluster as the AccessTests among them need.
-    pub(crate) fn load_for_tests(&self) -> Result<&'static Estates, Error> {
+    pub(crate) fn load_for_tests(&self, via: ViaArgument) -> Result<&'static Estates, Error> {
         let trees = self.read_trees()?;
         let mut texts = trees.iter().flat_map(|tree| &tree.inputs).map(|input| &input.text);
         let may_hold_invariants = texts.any(|text| text.contains("AccessTest") && text.contains("only"));
         let estates =
             self.gather(&trees, if may_hold_invariants { Extent::Everything } else { Extent::Decisions }, false)?;
-        warn(whole(estates), true);
-        Ok(estates)
+        warn(whole(&estates), true);
+        Ok(kept(via.complete(estates)))
     }
 
     /// Reads what is needed to decide requests, with so much of a live cluster, and prints the warnings.
+    pub(crate) fn load_to_decide(&self, extent: Extent, via: ViaArgument) -> Result<&'static Estates, Error> {
+        Ok(kept(via.complete(self.read(extent)?)))
+    }
+
+    /// The same for a command that does not depend on where the Policies run.
     pub(crate) fn load(&self, extent: Extent) -> Result<&'static Estates, Error> {
+        self.read(extent).map(kept)
+    }
+
+    fn read(&self, extent: Extent) -> Result<Estates, Error> {
         self.warn_if_empty();
         let estates = self.gather(&self.read_trees()?, extent, false)?;
-        warn(whole(estates), true);
+        warn(whole(&estates), true);
         Ok(estates)
     }
 
     /// Reads who IAM callers are, and prints the warnings.
     pub(crate) fn load_mappings(&self) -> Result<&'static Estates, Error> {
         let estates = self.gather(&self.read_trees()?, Extent::Mappings, false)?;
-        warn(whole(estates), false);
-        Ok(estates)
+        warn(whole(&estates), false);
+        Ok(kept(estates))
     }
 
     /// Reads everything. A value in a Policy that never matches is left for `lint` to report among its findings.
-    pub(crate) fn load_to_lint(&self) -> Result<&'static Estates, Error> {
+    pub(crate) fn load_to_lint(&self, via: ViaArgument) -> Result<&'static Estates, Error> {
         let estates = self.gather(&self.read_trees()?, Extent::Everything, true)?;
-        warn(whole(estates), false);
-        Ok(estates)
+        warn(whole(&estates), false);
+        Ok(kept(via.complete(estates)))
     }
 
-    fn gather(&self, trees: &[Tree], extent: Extent, keeps_dead_values: bool) -> Result<&'static Estates, Error> {
+    fn gather(&self, trees: &[Tree], extent: Extent, keeps_dead_values: bool) -> Result<Estates, Error> {
         let base = self.read_base(extent)?;
         let start = || self.start(&base);
         let mut gathering = Gathering::new(&start);
@@ -161,7 +171,7 @@ impl InputArguments {
             gathering.keep_dead_values();
         }
         trees.iter().for_each(|tree| gathering.add(tree));
-        Ok(kept(gathering.finish()?))
+        Ok(gathering.finish()?)
     }
 
     /// Each side's files on top of these inputs, which are read once, handed to `compare`.
@@ -169,7 +179,7 @@ impl InputArguments {
         if sides.iter().filter(|side| is_stdin(side)).count() + usize::from(self.reads_stdin()) > 1 {
             return Err(Error::Usage("- is given twice, and stdin can be read only once".into()));
         }
-        let (shared, [before, after]) = (self.read_trees()?, sides);
+        let (mut shared, [before, after]) = (self.read_trees()?, sides);
         let read = |side: &Path, path, earlier| match ["/dev/null", NULL_DEVICE]
             .iter()
             .any(|it| side.as_os_str().eq_ignore_ascii_case(it))
@@ -180,6 +190,15 @@ impl InputArguments {
         let earlier = read(before, after, None)?;
         let later = read(after, before, Some(&earlier))?;
         let mut trees = [earlier, later];
+        // A shared Config may list one side's Policies, which the other side must not get from it.
+        let is_listed =
+            |input: &Input| input.origin == Origin::Found && matches!(input.place.steps.last(), Some(Turn::Through(_)));
+        if shared.iter().flat_map(|tree| &tree.inputs).any(is_listed) {
+            let of_sides: BTreeSet<PathBuf> = trees.iter().flat_map(files).collect();
+            shared
+                .iter_mut()
+                .for_each(|tree| tree.inputs.retain(|it| !is_listed(it) || !of_sides.contains(&real(&it.name))));
+        }
         let of_both: BTreeSet<PathBuf> = shared.iter().flat_map(files).collect();
         if !of_both.is_empty() {
             let [of_before, of_after] = trees.each_ref().map(|tree| files(tree).collect::<BTreeSet<_>>());
@@ -318,7 +337,7 @@ pub(crate) fn kept<T>(value: T) -> &'static T {
 }
 
 fn whole(estates: &Estates) -> impl Iterator<Item = &Estate> {
-    estates.all().filter(|it| !it.is_partial).map(|it| &it.estate)
+    estates.all().filter(|it| !it.is_partial()).map(|it| &it.estate)
 }
 
 /// Prints each warning once, however many estates have it.

@@ -16,21 +16,10 @@ use crate::output::{self, Place, counted};
 /// Up to this many routes with the same cause are shown one by one. More are folded into one entry.
 const MAX_UNFOLDED: usize = 3;
 
-/// Such as `Group oncall, with group developers`.
-pub(crate) fn who(party: &Party, only_with: &[Attribute]) -> String {
-    format!("{party}{}", with(only_with))
-}
-
-/// Such as `, with group developers`, or nothing.
-pub(crate) fn with(only_with: &[Attribute]) -> String {
-    let others: Vec<String> = only_with.iter().map(ToString::to_string).collect();
-    if others.is_empty() { String::new() } else { format!(", with {}", others.join(" and ")) }
-}
-
 /// The routes of many sources to one target. Unless `is_whole`, there is one entry for each cause, and one line for
 /// each namespace that leads onto the nodes.
 pub(crate) fn write_all(out: &mut impl Write, routes: &[&Route], is_whole: bool) -> io::Result<()> {
-    let (mut shown, name) = (HashSet::new(), |route: &&Route| who(&route.source, &route.only_with));
+    let (mut shown, name) = (HashSet::new(), |route: &&Route| route.source.along_with(&route.only_with));
     if is_whole {
         return routes.iter().try_for_each(|route| write_new(out, &name(route), route, &mut shown));
     }

@@ -23,12 +23,20 @@ pub(crate) struct ViaArgument {
 }
 
 impl ViaArgument {
+    /// Without the flag, adds the readings that the inputs leave open.
+    pub(crate) fn complete(self, mut estates: Estates) -> Estates {
+        if self.via.is_none() {
+            estates.add_self_run();
+        }
+        estates
+    }
+
     /// Says so if the Policies are taken to run in a gateway, though neither the flag nor a Config asks for that.
     pub(crate) fn note_assumption(self, estates: &Estates) {
         if estates.all().any(|it| it.estate.deployment(self.deployment()).is_assumed) {
             output::note(
-                "on a managed cluster the Policies can only run in a gateway, which service accounts and EKS's own \
-                 logins go around. --via apiserver takes them to bind everyone",
+                "the inputs show a managed cluster, where Policies run in a gateway that service accounts and EKS's \
+                 own logins go around. --via or a Config says where they run",
             );
         }
     }

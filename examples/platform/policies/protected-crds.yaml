@@ -10,4 +10,5 @@ rules:
     resources: [customresourcedefinitions, customresourcedefinitions/*]
     names: ["*.platform.example.com"]
   except: {groups: [platform]}
+  when: "!('example.com/break-glass' in request.extra)"
   message: Only the platform team changes the platform's CRDs.

@@ -1,10 +1,12 @@
 //! Where a chain's guards run, and so whom they bind.
 
 use keelgate_access::chain::Conclusion;
+use keelgate_access::policy::{Effect, Rule};
 use keelgate_access::{Identity, reserved_names};
 use keelgate_sets::Answer;
 
 use super::Estate;
+use super::cloud::is_version_of_eks;
 
 /// Where the guards run, as far as is known. With neither, kube-apiserver is taken to ask them.
 #[derive(Debug, Clone, Copy, Default)]
@@ -52,6 +54,20 @@ impl Estate {
         let is_managed = self.cloud.is_eks() || self.cloud_with_authorizer().is_some();
         let is_assumed = is_managed && !of_configs.webhook && !of_configs.gateway && !self.model.policies.is_empty();
         Deployment { gateway: of_configs.gateway || is_assumed, is_assumed, ..of_configs }
+    }
+
+    /// The same estate with kube-apiserver asking the guards, if it may be so and more could then be allowed.
+    ///
+    /// Files that speak of EKS do not show that all clusters of a repository run there. Only a cluster that was read
+    /// settles its own kind.
+    pub(super) fn as_self_run(&self) -> Option<Self> {
+        let is_on_eks = |it: &super::SnapshotHeader| it.server_version.as_deref().is_some_and(is_version_of_eks);
+        let is_settled = self.cloud_with_authorizer().is_some() || self.snapshots().iter().any(is_on_eks);
+        // A gateway takes no Allow, not even a remote webhook's, and a seal closes more in it.
+        let (chain, differs) = (&self.model.chain, |rule: &Rule| rule.effect == Effect::Allow || rule.seal.is_some());
+        let may_allow_more = chain.rules().any(differs) || chain.authorizers().iter().any(|it| it.remote().is_some());
+        (self.default_deployment.is_assumed && !is_settled && may_allow_more)
+            .then(|| Self { default_deployment: Deployment::default(), ..self.clone() })
     }
 
     /// A no, if a gateway's Config is among the inputs, and does not list a reserved name that this caller has.

@@ -11,6 +11,7 @@ pub(crate) mod objects;
 pub mod snapshot;
 mod unread;
 pub(crate) mod workload;
+mod workload_names;
 
 use std::collections::HashSet;
 use std::sync::Arc;
@@ -30,7 +31,7 @@ use crate::estate::objects::ClusterObjects;
 use crate::query::access_test::AccessTest;
 
 /// What analysis works on.
-#[derive(Debug)]
+#[derive(Debug, Clone)]
 pub struct Estate {
     /// The chain, the Policies and RBAC.
     pub model: Model,

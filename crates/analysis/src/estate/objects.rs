@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use keelgate_access::rbac::ObjectName;
-use keelgate_document::{Node, Object, Reader};
+use keelgate_document::{MADE_NAMESPACE, Node, Object, POD_SECURITY_LABEL, Reader, confines_pods};
 use keelgate_tenants::ROLE_ANNOTATION;
 
 use super::Deployment;
@@ -18,7 +18,8 @@ pub(crate) const ACCOUNT_ANNOTATION: &str = "kubernetes.io/service-account.name"
 /// The `apiVersion` and `kind` of the item by which a snapshot says that it names every token Secret.
 pub(crate) const ALL_TOKEN_SECRETS: (&str, &str) = ("secrets.keelgate/v1", "AllTokenSecrets");
 pub(crate) const AUDIENCE_ANNOTATION: &str = "eks.amazonaws.com/audience";
-const POD_SECURITY_LABEL: &str = "pod-security.kubernetes.io/enforce";
+/// Where a Namespace has its level of Pod Security.
+pub(crate) const POD_SECURITY: [&str; 3] = ["metadata", "labels", POD_SECURITY_LABEL];
 
 #[derive(Debug, Clone, Default)]
 pub(crate) struct ClusterObjects {
@@ -69,11 +70,10 @@ impl ClusterObjects {
         let annotation = |key| object.node.get("metadata")?.get("annotations")?.get(key)?.as_str();
         match (object.api_version, object.kind) {
             ("v1", "Namespace") => {
-                let level =
-                    ["metadata", "labels", POD_SECURITY_LABEL].iter().try_fold(object.node, |node, key| node.get(key));
-                let is_confined = matches!(level.and_then(Node::as_str), Some("baseline" | "restricted"));
+                let is_confined = object.node.at(&POD_SECURITY).and_then(Node::as_str).is_some_and(confines_pods);
                 self.namespaces.insert(object.name().to_owned(), is_confined);
             }
+            MADE_NAMESPACE => _ = self.namespaces.entry(object.name().to_owned()).or_insert(false),
             ("v1", "ServiceAccount") => {
                 let [role, audience] =
                     [ROLE_ANNOTATION, AUDIENCE_ANNOTATION].map(|key| annotation(key).map(str::to_owned));

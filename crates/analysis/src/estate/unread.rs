@@ -11,6 +11,7 @@ use keelgate_document::{Bearing, GrantLimits, Unread};
 use keelgate_sets::Answer;
 
 use super::Estate;
+use super::workload_names::names_matter;
 
 impl Estate {
     /// Unknown, if an unread input could turn the answer of this trace.
@@ -26,7 +27,7 @@ impl Estate {
             Bearing::Grants(limits) => {
                 turns_on_rbac && names(limits, &request.identity) && self.may_give(limits, &request.action)
             }
-            Bearing::Logins | Bearing::Routes => false,
+            Bearing::Logins | Bearing::Routes | Bearing::WorkloadName(_) => false,
         };
         Some(Conclusion::settled(Answer::Unknown, self.unread_where(could_turn)?))
     }
@@ -35,7 +36,7 @@ impl Estate {
     pub fn unread_holders(&self, action: &Action) -> Option<String> {
         self.unread_where(|unread| match &unread.bearing {
             Bearing::Grants(limits) => self.may_give(limits, action),
-            bearing => *bearing != Bearing::Routes,
+            bearing => matches!(bearing, Bearing::Logins | Bearing::Anything),
         })
         .or_else(|| self.unseen_authorizer())
     }
@@ -55,7 +56,7 @@ impl Estate {
     pub fn unread_mappings(&self) -> Option<String> {
         self.unread_where(|unread| match &unread.bearing {
             Bearing::Grants(limits) => *limits == GrantLimits::default(),
-            bearing => *bearing != Bearing::Routes,
+            bearing => matches!(bearing, Bearing::Logins | Bearing::Anything),
         })
     }
 
@@ -90,8 +91,24 @@ impl Estate {
     }
 }
 
+/// The unread inputs that bear on this estate, each limited to what it could change there.
+pub(super) fn narrowed(all: &Arc<[Unread]>, estate: &Estate) -> Arc<[Unread]> {
+    let all = with_holders_of_roles(all, &estate.model.rbac);
+    if !all.iter().any(|it| matches!(it.bearing, Bearing::WorkloadName(_))) {
+        return all;
+    }
+    let mut known = HashMap::new();
+    let bears = |unread: &&Unread| match &unread.bearing {
+        Bearing::WorkloadName(namespace) => {
+            *known.entry(namespace.clone()).or_insert_with(|| names_matter(estate, namespace.as_deref()))
+        }
+        _ => true,
+    };
+    all.iter().filter(bears).cloned().collect()
+}
+
 /// The same inputs, in which each role is limited to those whom a known or an unread binding gives it.
-pub(super) fn with_holders_of_roles(all: &Arc<[Unread]>, rbac: &Rbac) -> Arc<[Unread]> {
+fn with_holders_of_roles(all: &Arc<[Unread]>, rbac: &Rbac) -> Arc<[Unread]> {
     if !all.iter().filter_map(limits_of).any(|it| it.role.is_some()) {
         return Arc::clone(all);
     }

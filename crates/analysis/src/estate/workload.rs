@@ -17,9 +17,17 @@ pub(crate) const SECRET_PATHS: [&[&str]; 6] = [
     &["initContainers", "envFrom", "secretRef", "name"],
 ];
 
+/// Where custom resources such as Argo's Rollout and KEDA's ScaledJob have a pod's `spec`.
+const CUSTOM_POD_SPECS: [&[&str]; 3] = [
+    &["spec", "template", "spec"],
+    &["spec", "jobTemplate", "spec", "template", "spec"],
+    &["spec", "jobTargetRef", "template", "spec"],
+];
+
 /// The little that is kept of a workload.
 #[derive(Debug, Clone)]
 pub(crate) struct Workload {
+    /// Empty for a custom resource.
     pub(crate) kind: &'static str,
     pub(crate) id: ObjectName,
     /// Whom its pods run as.
@@ -34,8 +42,8 @@ pub(crate) struct Workload {
 impl Workload {
     /// Takes any API version, since a leftover may be old, and checks nothing: that is the server's job.
     pub(crate) fn read(object: Object<'_>, reader: &Reader, id: impl Fn(&str) -> ObjectName) -> Option<Self> {
-        let kind = WORKLOAD_KINDS.iter().find(|known| known.kind == object.kind && !object.group().contains('.'))?;
-        let spec = kind.pod_spec.iter().try_fold(object.node, |node, key| node.get(key))?;
+        let (kind, pod_spec) = kind_of(object)?;
+        let spec = object.node.at(pod_spec)?;
         let containers = CONTAINER_LISTS.iter().filter_map(|key| spec.get(key)).flat_map(Node::items);
         let images = containers.filter_map(|container| Some(container.get("image")?.as_str()?.to_owned())).collect();
         let named = ["serviceAccountName", "serviceAccount"]
@@ -44,7 +52,7 @@ impl Workload {
         let generated = || Some(format!("{}*", object.node.get("metadata")?.get("generateName")?.as_str()?));
         let name = if object.name().is_empty() { generated().unwrap_or("*".into()) } else { object.name().into() };
         Some(Self {
-            kind: kind.kind,
+            kind,
             id: id(&name),
             account: id(named.unwrap_or("default")),
             mounts_token: spec.get("automountServiceAccountToken").and_then(Node::as_bool),
@@ -69,6 +77,16 @@ impl Workload {
             Pattern::prefix(&format!("{}-", self.id.name))
         }
     }
+}
+
+/// [`Workload::kind`] and the keys that lead to its pod's `spec`, if the object runs pods. The pods that a snapshot
+/// keeps for the Node authorizer have an API group of their own, and do not count.
+pub(crate) fn kind_of(object: Object<'_>) -> Option<(&'static str, &'static [&'static str])> {
+    if !object.group().contains('.') {
+        return WORKLOAD_KINDS.iter().find(|it| it.kind == object.kind).map(|it| (it.kind, it.pod_spec));
+    }
+    let is_there = |path: &&[&str]| object.node.at(path).is_some_and(|spec| spec.get("containers").is_some());
+    CUSTOM_POD_SPECS.into_iter().find(is_there).map(|path| ("", path))
 }
 
 fn texts_at(node: &Node<'_>, path: &[&str]) -> Vec<String> {

@@ -1,20 +1,21 @@
 //! Lists what an analysis did not read or does not model. These remarks are printed once, and do not make any answer
 //! unknown.
 
-use std::collections::HashSet;
+use std::collections::{BTreeSet, HashSet};
 
-use keelgate_access::groups;
-use keelgate_access::rbac::Subject;
+use keelgate_access::rbac::{Binding, Rule, Subject};
+use keelgate_access::{WORKLOAD_KINDS, groups};
 use keelgate_iam::policy::{Objects, has_wildcard};
 use keelgate_sets::{Certainty, Set};
 
 use super::node::Node;
 use super::{Graph, Party, Scope, StepKind, Target};
+use crate::Estate;
 use crate::space::EXHAUSTED;
 
 const OF_AWS: &str = "AWS: a resource's policy and the organization's count only if they are among the inputs. KMS grants, ACLs, access points, VPC endpoint policies and root users are not read, and AWS's services are no sources.";
 const OF_KUBERNETES: [&str; 2] = [
-    "Kubernetes: admission control may refuse a step, and counts only where it enforces a seal. Container escapes, network access and controllers other than Argo CD and Flux are no steps, and a node is taken over only from a Namespace that the inputs define.",
+    "Kubernetes: admission control may refuse a step, and counts only where it enforces a seal. Container escapes, network access and controllers other than Argo CD and Flux are no steps, and a node is taken over only from a Namespace that the inputs define or have made.",
     "Who is in which group is not among the inputs. A user or a group is taken alone, and with other names only where the chain then lets more through.",
 ];
 
@@ -157,6 +158,7 @@ impl Graph<'_> {
         let lists = [
             (of_cluster, false, false),
             (of_aws, true, false),
+            (Vec::from_iter(undefined_namespaces(estate)), false, false),
             (vec![OF_AWS.into()], true, true),
             (OF_KUBERNETES.map(str::to_owned).into(), false, true),
         ];
@@ -167,4 +169,24 @@ impl Graph<'_> {
             })
             .collect()
     }
+}
+
+/// Names the namespaces in which a binding lets someone make pods, and whose Pod Security no input shows.
+fn undefined_namespaces(estate: &Estate) -> Option<String> {
+    let rbac = &estate.model.rbac;
+    let makes_pods = |rule: &Rule| {
+        rule.has_verb("create")
+            && WORKLOAD_KINDS.iter().any(|it| rule.has_group(it.group()) && rule.has_resource_path(it.plural))
+    };
+    let is_in_undefined =
+        |it: &&Binding| !it.id.is_cluster_wide() && !estate.objects.namespaces.contains_key(&it.id.namespace);
+    let bindings = rbac.bindings().iter().filter(is_in_undefined);
+    let of_makers = bindings.filter(|it| rbac.rules_of(&it.role).any(|(_, rule)| makes_pods(rule)));
+    let names: BTreeSet<&str> = of_makers.map(|it| it.id.namespace.as_str()).collect();
+    Some(format!(
+        "Namespaces in which someone makes pods, and that no input defines: {}, the first {}. To count taking over a \
+         node from there, add them with -f or --live.",
+        names.len(),
+        names.first()?
+    ))
 }

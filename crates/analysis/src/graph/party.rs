@@ -85,6 +85,11 @@ impl Source {
 }
 
 impl Party {
+    /// Such as `Group oncall, with group developers`.
+    pub fn along_with(&self, only_with: &[Attribute]) -> String {
+        format!("{self}{}", Attribute::as_clause(only_with))
+    }
+
     /// Reads `KIND:NAME` or `KIND/NAME`, an ARN, or a bare name, which is a user's unless only a group has it.
     pub fn parse(text: &str, estate: &Estate) -> Result<Self, SourceError> {
         if text == "public:anonymous" {

@@ -1,9 +1,10 @@
 //! Lints that depend on whether the guards run in a webhook or in a gateway.
 
-use keelgate_access::policy::{Effect, Glob, Policy, Rule};
-use keelgate_access::{Model, VERBS_WITHOUT_URL, groups};
+use keelgate_access::admission::State;
+use keelgate_access::policy::{Effect, Glob, Matcher, Policy, Rule};
+use keelgate_access::{Model, SERVICE_ACCOUNT_PREFIX, VERBS_WITHOUT_URL, groups};
 
-use super::catalog::{MASTERS_NOT_DENIED, VERB_UNSEEN_BY_GATEWAY};
+use super::catalog::{MASTERS_NOT_DENIED, RULE_NEVER_APPLIES, VERB_UNSEEN_BY_GATEWAY};
 use super::{Finding, in_words, policy};
 use crate::Deployment;
 
@@ -13,6 +14,7 @@ pub(super) fn check(model: &Model, deployment: Deployment, findings: &mut Vec<Fi
             policy.rules.iter().filter(|rule| rule.effect == Effect::Deny && rule.is_in_force(model.chain.time()))
         {
             findings.extend(masters(policy, rule).filter(|_| !deployment.gateway));
+            findings.extend(service_accounts(model, policy, rule).filter(|_| deployment.is_gateway_alone()));
             findings.extend(
                 unseen_verbs(policy, rule)
                     .filter(|_| !deployment.webhook)
@@ -30,6 +32,17 @@ fn masters(policy: &Policy, rule: &Rule) -> Option<Finding> {
     let fix = "only the gateway can deny that group; if the rule runs there, lint with --via gateway";
     let names_masters = rule.matcher.groups.iter().any(|group| group.as_str() == groups::MASTERS);
     names_masters.then(|| policy::owner(policy).finding(MASTERS_NOT_DENIED, &rule.location, message, fix))
+}
+
+/// A Deny for service accounts alone, unless admission policies enforce it where the gateway cannot.
+fn service_accounts(model: &Model, policy: &Policy, rule: &Rule) -> Option<Finding> {
+    let all_start = |globs: &[Glob], start| !globs.is_empty() && globs.iter().all(|it| it.as_str().starts_with(start));
+    let Matcher { users, groups: in_groups, .. } = &rule.matcher;
+    let is_idle = (all_start(users, SERVICE_ACCOUNT_PREFIX) || all_start(in_groups, groups::SERVICE_ACCOUNTS))
+        && model.admission.state(&model.chain, policy, rule) != State::Current;
+    let message = format!("has a rule, {}, that is only for service accounts, which go around a gateway", rule.name);
+    let fix = "take away the account's binding; if the rule runs in a webhook, lint with --via apiserver";
+    is_idle.then(|| policy::owner(policy).finding(RULE_NEVER_APPLIES, &rule.location, message, fix))
 }
 
 fn unseen_verbs(policy: &Policy, rule: &Rule) -> Option<Finding> {

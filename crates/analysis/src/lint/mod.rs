@@ -23,7 +23,7 @@ pub use catalog::{LINTS, Lint, Severity};
 use keelgate_document::{Location, Problem, closest};
 pub(crate) use suppress::Suppressions;
 
-use crate::estate::gather::Estates;
+use crate::estate::gather::{Estates, Reading};
 use crate::space::{EXHAUSTED, Options, Side, Space};
 use crate::{Deployment, Estate};
 
@@ -110,16 +110,21 @@ impl Report<'_> {
     pub fn join(estates: &Estates, reports: Vec<Self>) -> Self {
         let mut joined =
             Self { findings: Vec::new(), suppressed: 0, warnings: &[], incomplete: estates.untried.clone() };
-        for (alternative, report) in estates.all().zip(reports) {
-            joined
-                .findings
-                .extend(report.findings.into_iter().filter(|it| !alternative.is_partial || !it.is_of_absence()));
+        let mut seen = HashSet::new();
+        for (position, (alternative, report)) in estates.all().zip(reports).enumerate() {
+            let found = report.findings.into_iter().filter(|it| !alternative.is_partial() || !it.is_of_absence());
+            let new = found.filter(|it| seen.insert((it.lint.id, it.location.clone(), it.message.clone())));
+            joined.findings.extend(new.map(|it| match alternative.reading {
+                reading @ Reading::SelfRun => {
+                    let place = estates.name(|at| at == position);
+                    Finding { fix: format!("{}. This is so only in {place}{}", it.fix, reading.remedy()), ..it }
+                }
+                _ => it,
+            }));
             (joined.suppressed, joined.incomplete) =
                 (joined.suppressed.max(report.suppressed), joined.incomplete.or(report.incomplete));
             joined.warnings = std::cmp::max_by_key(joined.warnings, report.warnings, |it| it.len());
         }
-        let mut seen = HashSet::new();
-        joined.findings.retain(|it| seen.insert((it.lint.id, it.location.clone(), it.message.clone())));
         joined.findings.sort_by(|a, b| a.location.cmp(&b.location));
         joined
     }

@@ -54,7 +54,7 @@ fn bypassed_denies(graph: &Graph<'_>, findings: &mut Vec<Finding>) {
         .collect();
     let (reading, mut by_rule) =
         (space.requests(&["get"], "", "secrets"), BTreeMap::<usize, Vec<(&Source, Set)>>::new());
-    for source in graph.sources().filter(|it| !rules.is_empty() && it.only_with.is_empty() && !is_stock(graph, it)) {
+    for source in graph.sources().filter(|it| !rules.is_empty() && !is_stock(graph, it)) {
         let has = *graph.effective(source).at(Certainty::Sure);
         let done = sets.minus(sets.or(has.requests, sets.and(has.secrets, reading)), space.wildcards);
         let logins = graph.logins_of(source.party.name()).map(|(_, caller)| caller);
@@ -71,6 +71,10 @@ fn bypassed_denies(graph: &Graph<'_>, findings: &mut Vec<Finding>) {
         }
     }
     for (position, mut sources) in by_rule {
+        // Whoever needs further names is worth naming only if nobody gets around the rule alone.
+        if sources.iter().any(|(source, _)| source.only_with.is_empty()) {
+            sources.retain(|(source, _)| source.only_with.is_empty());
+        }
         sources.dedup_by_key(|(source, _)| *source);
         let example = |(source, denied): &(&Source, Set)| {
             let has = *graph.effective(source).at(Certainty::Sure);
@@ -90,7 +94,7 @@ fn bypassed_denies(graph: &Graph<'_>, findings: &mut Vec<Finding>) {
         else {
             continue;
         };
-        let names = some_of(sources.iter().map(|(source, _)| source.party.to_string()).collect());
+        let names = some_of(sources.iter().map(|(source, _)| source.party.along_with(&source.only_with)).collect());
         let message = format!(
             "has a rule, {}, that {names} can get around: {} may not {}, but may {}",
             rule.name,

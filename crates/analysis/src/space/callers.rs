@@ -29,6 +29,12 @@ pub enum Attribute {
 }
 
 impl Attribute {
+    /// Such as `, with group developers`, or nothing.
+    pub fn as_clause(all: &[Self]) -> String {
+        let names: Vec<String> = all.iter().map(ToString::to_string).collect();
+        if names.is_empty() { String::new() } else { format!(", with {}", names.join(" and ")) }
+    }
+
     /// `User`, `Group` or `Extra`.
     pub fn kind(&self) -> &'static str {
         match self {

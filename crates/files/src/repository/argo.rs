@@ -4,14 +4,14 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use globset::Glob;
-use keelgate_document::{Digest, Object};
+use keelgate_document::{Digest, Object, POD_SECURITY_LABEL};
 use serde_json::{Map, Value, json};
 
 use super::chart::{self, Chart, Release};
 use super::job::{Job, digest_of_file};
 use super::kustomize::{self, Build};
-use super::manifest::{POD_SECURITY_LABEL, at, items_at, scalar_text, shown_url, text_at};
-use super::plan::{Plan, Planner, not_here};
+use super::manifest::{at, items_at, scalar_text, shown_url, text_at};
+use super::plan::{Plan, Planner, made_namespace, not_here};
 use super::programs::Failure;
 use super::{git, walk};
 
@@ -54,13 +54,13 @@ pub(super) fn plan(planner: &Planner<'_, '_>) -> Plan {
     plan
 }
 
-/// The destination's Namespace, if Argo CD makes it and sets its level of Pod Security.
+/// The destination's Namespace, if Argo CD makes it.
 fn managed_namespace(spec: &Value) -> Option<String> {
-    let labels = at(spec, "/syncPolicy/managedNamespaceMetadata/labels");
     let is_made = items_at(spec, "/syncPolicy/syncOptions").any(|it| it == "CreateNamespace=true");
-    let metadata = json!({"name": text_at(spec, "/destination/namespace")?, "labels": labels});
-    (is_made && labels.get(POD_SECURITY_LABEL).is_some())
-        .then(|| json!({"apiVersion": "v1", "kind": "Namespace", "metadata": metadata}).to_string())
+    let name = text_at(spec, "/destination/namespace").filter(|_| is_made)?;
+    let labels = at(spec, "/syncPolicy/managedNamespaceMetadata/labels");
+    let labelled = json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": name, "labels": labels}});
+    Some(labels.get(POD_SECURITY_LABEL).map_or_else(|| made_namespace(name), |_| labelled.to_string()))
 }
 
 /// One source of an Application, while it is planned.

@@ -11,7 +11,7 @@ use super::job::Job;
 use super::kustomize::{self, Build};
 use super::lookup::{Store, entries};
 use super::manifest::{Manifest, at, items_at, scalar_text, text_at};
-use super::plan::{Plan, Planner, not_here};
+use super::plan::{Plan, Planner, made_namespace, not_here};
 use super::programs::Failure;
 use super::substitute::Variables;
 use super::workspace::Workspace;
@@ -278,6 +278,7 @@ fn of_release(planner: &Planner<'_, '_>) -> Plan {
     let (object, spec) = (planner.object(), planner.object().spec());
     let target = text_at(spec, "/targetNamespace");
     let mut plan = Plan { namespace: Some(target.unwrap_or(&object.namespace).to_owned()), ..Plan::default() };
+    plan.own_manifest = target.filter(|_| at(spec, "/install/createNamespace") == true).map(made_namespace);
     let mut release = Release::new(Chart::Local(PathBuf::new()), target.unwrap_or(&object.namespace));
     let name = target.map_or_else(|| object.name.clone(), |target| format!("{target}-{}", object.name));
     release.name = Some(text_at(spec, "/releaseName").map_or_else(|| shortened(name), str::to_owned));

@@ -49,7 +49,7 @@ pub(super) fn assemble(workspace: &Workspace<'_>, name: String, found: Roots) ->
     let contents = found.roots.iter().map(|_| RootContents::default()).collect();
     let mut follower =
         Follower { workspace, roots: &found.roots, contents, outcomes, store, unsearched, waiting, followed: 0 };
-    follower.read_roots();
+    follower.read_roots(found.variables);
     while !follower.waiting.is_empty() {
         follower.follow_some();
     }
@@ -87,7 +87,7 @@ impl Follower<'_, '_> {
         self.outcomes.extend(new.into_iter().cloned().zip(outcomes));
     }
 
-    fn read_roots(&mut self) {
+    fn read_roots(&mut self, variables: Option<Digest>) {
         let roots = self.roots;
         self.run(roots.iter().filter_map(|root| if let Content::Job(job) = &root.content { Some(job) } else { None }));
         for (number, root) in roots.iter().enumerate() {
@@ -98,6 +98,7 @@ impl Follower<'_, '_> {
             if matches!(root.origin, Origin::Found | Origin::Unlisted) {
                 unsupported::set_aside_values(&mut outcome);
             }
+            outcome.inputs.iter_mut().for_each(|input| input.unknown_values = variables);
             self.take(number, outcome, root.place.clone(), root.origin);
         }
     }

@@ -5,7 +5,6 @@ use std::sync::Arc;
 use keelgate_document::{Digest, Input, Location, Object, for_each_object};
 use serde_json::Value;
 
-pub(super) const POD_SECURITY_LABEL: &str = "pod-security.kubernetes.io/enforce";
 /// Fields of a release or its source that say when it is applied, and nothing of what.
 const TIMING: [&str; 6] = ["interval", "retryInterval", "timeout", "dependsOn", "healthChecks", "wait"];
 

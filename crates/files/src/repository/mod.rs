@@ -16,8 +16,11 @@ mod git;
 mod hidden;
 mod job;
 mod kustomize;
+mod listed;
 mod lookup;
+mod loose;
 mod manifest;
+mod other_tools;
 mod packed;
 mod plan;
 mod programs;
@@ -87,8 +90,9 @@ pub fn read(path: &Path, counterpart: Option<Counterpart<'_>>, options: Options<
     };
     workspace.note_link_as_text(path);
     let mut tree = follow::assemble(&workspace, name, found);
+    listed::arrange(&workspace, &mut tree);
     tree.trusted = server_files::trusted(&workspace, &tree);
-    tree.unread.extend(server_files::unloaded_policies(&tree, counterpart.and_then(|it| it.earlier)));
+    server_files::set_aside_unloaded(&mut tree, counterpart.and_then(|it| it.earlier));
     workspace.link_as_text.get().map_or(Ok(tree), |link| Err(FileError::LinkAsText(workspace.name(link).to_string())))
 }
 

@@ -4,7 +4,7 @@
 //! backup or may be enforced, so it is unread.
 
 use std::collections::{HashMap, HashSet};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use keelgate_document::{Bearing, Digest, Input, Location, Node, Object, Origin, Tree, Turn, Unread};
@@ -36,10 +36,13 @@ struct Packed {
 /// Adds each such file to the tree, as an input or as unread. One that the tree has already is left out, as where a
 /// Kustomization packs the files beside it.
 pub(super) fn add_own_files(tree: &mut Tree) {
-    let all = entries_of(tree);
+    let mut all = entries_of(tree);
     if all.is_empty() {
         return;
     }
+    // A server asks its Policies in the order in which its Config lists them.
+    let listed: Vec<PathBuf> = configs(&all).flat_map(Packed::listed).map(Path::to_owned).collect();
+    all.sort_by_cached_key(|file| (file.position, listed.iter().position(|it| it.ends_with(&file.key))));
     let own_inputs = tree.inputs.iter().filter(|it| may_be_own(&it.text));
     let known: HashSet<Value> = own_inputs.flat_map(|it| documents(&it.name, &it.text)).flatten().collect();
     let names: HashSet<_> = known.iter().filter_map(name_of).collect();

@@ -3,7 +3,8 @@
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
-use keelgate_document::{Digest, Place};
+use keelgate_document::{Digest, MADE_NAMESPACE, Place};
+use serde_json::json;
 
 use super::git;
 use super::job::Job;
@@ -61,7 +62,17 @@ impl Planner<'_, '_> {
 
     /// Notes that the object deploys from this repository, under a name and at a revision.
     pub(super) fn note_source(&self, plan: &mut Plan, url: Option<&str>, source: String) {
-        let remotes = self.workspace.remotes();
+        let (remotes, own) = (self.workspace.remotes(), self.own_repositories);
+        // What stands before these two differs between a server's URLs for SSH and for HTTPS.
+        let owner_and_name = |identity: &'_ str| identity.rsplit('/').take(2).map(str::to_owned).collect::<Vec<_>>();
+        let is_of_another_owner = |url: &&str| {
+            !own.is_empty() && own.iter().all(|it| owner_and_name(it) != owner_and_name(&git::identity(url)))
+        };
+        if let Some(url) = url.filter(is_of_another_owner) {
+            let message =
+                format!("deploys from {}, which has this repository's name but another owner", shown_url(url));
+            plan.gaps.push(self.gap(Failure { message, fix: "if this is a fork of it, add it as a git remote" }, []));
+        }
         plan.git_sources
             .push((source, remotes.is_empty() || url.is_none_or(|it| remotes.contains(&git::identity(it)))));
     }
@@ -85,8 +96,8 @@ impl Planner<'_, '_> {
     /// The candidates for this repository's root under which `path` exists. There are none if `url` is that of another
     /// repository.
     ///
-    /// A fork or a mirror has another owner or host, so the name alone must agree. That cannot hide a change of the
-    /// URL, since a diff compares those too.
+    /// A fork or a mirror has another owner or host, so the name alone must agree. [`Self::note_source`] reports another
+    /// owner, and a diff compares the URLs too.
     pub(super) fn repository_roots_with(&self, url: Option<&str>, path: &str) -> Vec<PathBuf> {
         let name = |identity: &'_ str| identity.rsplit('/').next().map(str::to_owned);
         let is_own = match url.filter(|_| !self.own_repositories.is_empty()).map(git::identity) {
@@ -102,4 +113,10 @@ impl Planner<'_, '_> {
 pub(super) fn not_here(path: &str, source: &str) -> Failure {
     let message = format!("deploys {path} of {}, which is not in this repository", shown_url(source));
     Failure { message, fix: RENDER_IT }
+}
+
+/// Stands for a Namespace that the controller makes with no labels.
+pub(super) fn made_namespace(name: &str) -> String {
+    let (api_version, kind) = MADE_NAMESPACE;
+    json!({"apiVersion": api_version, "kind": kind, "metadata": {"name": name}}).to_string()
 }

@@ -4,14 +4,15 @@ use std::collections::{BTreeSet, HashSet};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use keelgate_document::{Input, Origin, Place, Tree, Turn, Unread};
+use keelgate_document::{Digest, Input, Origin, Place, Tree, Turn, Unread};
 
 use super::chart::{self, Chart, Release};
 use super::job::{Job, unread_file};
 use super::kustomize::{self, Build};
+use super::loose::Loose;
 use super::programs::Failure;
 use super::workspace::Workspace;
-use super::{hidden, unsupported, walk};
+use super::{hidden, walk};
 use crate::{FileError, in_parallel, is_input};
 
 /// The files, Kustomizations and charts that nothing else includes. Flux and Argo CD are followed from these.
@@ -20,6 +21,8 @@ pub(super) struct Roots {
     pub(super) roots: Vec<Root>,
     /// Files that could not be read, each with its path. One is dropped later if Flux or Argo CD turns out to use it.
     pub(super) unread: Vec<(PathBuf, Unread)>,
+    /// A digest of the files from which another tool may fill in placeholders.
+    pub(super) variables: Option<Digest>,
 }
 
 /// A file, a Kustomization or a chart.
@@ -36,21 +39,28 @@ pub(super) enum Content {
     Input(Input),
 }
 
+impl Root {
+    pub(super) fn of_job(workspace: &Workspace<'_>, path: &Path, origin: Origin, job: Job) -> Self {
+        let (file, place) = (Some(walk::real(path)), workspace.place(path));
+        Self { file, place, origin, content: Content::Job(job) }
+    }
+}
+
 impl Roots {
     pub(super) fn of_input(input: Input, file: Option<PathBuf>) -> Self {
         let root = Root { file, place: Place::default(), origin: Origin::Named, content: Content::Input(input) };
-        Self { roots: vec![root], unread: Vec::new() }
+        Self { roots: vec![root], ..Self::default() }
     }
 
     pub(super) fn of_named(name: &str, text: Arc<String>) -> Self {
         let input = Input::of_file(name, text, Place::default(), Origin::Named);
         Self::of_input(input, Some(walk::real(Path::new(name))))
     }
+}
 
-    fn add_unread(&mut self, workspace: &Workspace<'_>, path: &Path, failure: Failure) {
-        let place = Arc::new(workspace.place(path));
-        self.unread.push((walk::real(path), Unread { place, ..unread_file(&workspace.name(path), path, failure) }));
-    }
+/// An entry of [`Roots::unread`].
+pub(super) fn placed(workspace: &Workspace<'_>, path: &Path, unread: Unread) -> (PathBuf, Unread) {
+    (walk::real(path), Unread { place: Arc::new(workspace.place(path)), ..unread })
 }
 
 /// Whether a file stands for the Kustomization or the chart of its folder.
@@ -79,12 +89,6 @@ pub(super) fn find(workspace: &Workspace<'_>, named: &Path, earlier: Option<&Tre
     workspace.files.get_or_init(|| listing.files.clone());
     workspace.exclusions.take_error().map_or(Ok(()), Err)?;
 
-    let root = |path: &Path, origin, job| Root {
-        file: Some(walk::real(path)),
-        place: workspace.place(path),
-        origin,
-        content: Content::Job(job),
-    };
     let folder_of = |path: &Path| walk::real(path.parent().unwrap_or(path));
     let release = |folder: PathBuf| Release::new(Chart::Local(folder), workspace.options.default_namespace);
     let root_files: Vec<&PathBuf> = listing.files.iter().filter(|path| is_root_file(path)).collect();
@@ -96,7 +100,7 @@ pub(super) fn find(workspace: &Workspace<'_>, named: &Path, earlier: Option<&Tre
             let build = Build::of(&folder_of(path));
             (build.used(workspace), Job::Kustomize(build))
         };
-        (root(path, Origin::Rendered, job), used)
+        (Root::of_job(workspace, path, Origin::Rendered, job), used)
     });
     // Whatever applied a root before a change goes on doing so, even if a new overlay now includes it too.
     let were_rendered = earlier.iter().flat_map(|it| &it.inputs).filter(|it| it.origin == Origin::Rendered);
@@ -121,44 +125,14 @@ pub(super) fn find(workspace: &Workspace<'_>, named: &Path, earlier: Option<&Tre
         }
     }
 
-    let folders_of = |is_chart: bool| -> HashSet<&Path> {
-        root_files
-            .iter()
-            .filter(|it| (walk::file_name(it) == chart::FILE_NAME) == is_chart)
-            .filter_map(|it| it.parent())
-            .collect()
-    };
-    let (kustomized, charts) = (folders_of(false), folders_of(true));
-    for path in listing.files.iter().filter(|path| !is_root_file(path) && !used.contains(&walk::real(path))) {
-        let chart = path.ancestors().skip(1).take(3).find(|it| charts.contains(it));
-        let is_near = |chart: &Path| path.ancestors().take(3).any(|it| it == chart);
-        let chart =
-            chart.filter(|it| (is_near(it) && chart::seems_values(path)) || chart::sets_values_of(workspace, path, it));
-        if let Some((chart, Ok(text))) = chart.map(|chart| (chart, workspace.text(path))) {
-            let release =
-                Release { values: vec![text], value_files: vec![walk::real(path)], ..release(walk::real(chart)) };
-            let mut root = root(path, Origin::Rendered, Job::Chart(Box::new(release)));
-            root.place.home_length = root.place.steps.len();
-            found.roots.push(root);
-        } else if is_input(path) {
-            let is_unlisted = path.ancestors().any(|it| kustomized.contains(it));
-            found.roots.push(root(
-                path,
-                if is_unlisted { Origin::Unlisted } else { Origin::Found },
-                Job::File(path.clone()),
-            ));
-        } else if let Some(failure) = unsupported::template_of_another_tool(workspace, path) {
-            found.add_unread(workspace, path, failure);
-        }
-    }
-    for path in hidden_files.iter().filter(|path| !used.contains(&walk::real(path))) {
-        if let Some(failure) = hidden::failure(path) {
-            found.add_unread(workspace, path, failure);
-        }
-    }
+    let is_unused = |path: &&PathBuf| !used.contains(&walk::real(path));
+    let unused: Vec<&PathBuf> =
+        listing.files.iter().filter(|it| !is_root_file(it)).chain(&hidden_files).filter(is_unused).collect();
+    Loose { workspace, root_files: &root_files, rendered: &seen, hidden: &hidden_files }.add_all(&unused, &mut found);
     for (path, message) in listing.failures.into_iter().filter(|(path, _)| is_input(path) || path.extension().is_none())
     {
-        found.add_unread(workspace, &path, Failure { message, ..Failure::of("") });
+        let unread = unread_file(&workspace.name(&path), &path, Failure { message, ..Failure::of("") });
+        found.unread.push(placed(workspace, &path, unread));
     }
     // The order of Policies is that of their files.
     found.roots.sort_by(|a, b| a.place.steps.cmp(&b.place.steps));

@@ -1,19 +1,19 @@
-//! The files that a Config or the chain names, as far as they lie in the same folder.
+//! The files that a Config or the chain names.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use keelgate_document::{Bearing, Digest, Input, Origin, Place, Tree, TrustedFile, Unread};
 
 use super::job::unread;
-use super::manifest::{Manifest, items_at, text_at};
+use super::manifest::{Manifest, documents, items_at, text_at};
 use super::programs::Failure;
 use super::workspace::Workspace;
 use super::{packed, walk};
 
 /// Each object of this kind, with its input. `word` is a text that such an object must have.
-fn objects<'t>(tree: &'t Tree, kind: &'t str, word: &'t str) -> impl Iterator<Item = (&'t Input, Manifest)> {
+pub(super) fn objects<'t>(tree: &'t Tree, kind: &'t str, word: &'t str) -> impl Iterator<Item = (&'t Input, Manifest)> {
     let of_input = move |input| {
         let is_it = |it: keelgate_document::Object<'_>| it.kind == kind && it.api_version.contains('/');
         Manifest::all_in(input, "", is_it).into_iter().map(move |it| (input, it))
@@ -21,7 +21,7 @@ fn objects<'t>(tree: &'t Tree, kind: &'t str, word: &'t str) -> impl Iterator<It
     tree.inputs.iter().filter(move |input| input.text.contains(word)).flat_map(of_input)
 }
 
-fn folder_of(input: &Input) -> PathBuf {
+pub(super) fn folder_of(input: &Input) -> PathBuf {
     walk::real(Path::new(&*input.name)).parent().map(Path::to_owned).unwrap_or_default()
 }
 
@@ -82,10 +82,22 @@ impl Loaded {
     }
 }
 
+/// Makes the [`unloaded_policies`] unread. Their files are then not read, or a Deny that nobody enforces would hide a gain.
+pub(super) fn set_aside_unloaded(tree: &mut Tree, earlier: Option<&Tree>) {
+    let unloaded = unloaded_policies(tree, earlier);
+    let mut counts = HashMap::<&Place, usize>::new();
+    unloaded.iter().for_each(|it| *counts.entry(&it.place).or_default() += 1);
+    let holds_no_more =
+        |input: &Input, count: &usize| documents(&input.name, &input.text).is_ok_and(|it| it.len() == *count);
+    tree.inputs
+        .retain(|it| it.lines.is_some() || !counts.get(&*it.place).is_some_and(|count| holds_no_more(it, count)));
+    tree.unread.extend(unloaded);
+}
+
 /// The Policies that no Config loads, though they lie in a Config's folder or were loaded before the change. Also those
 /// that are in no ConfigMap, though every Config is or they were before. Another server may still enforce them, so it
 /// is open whether they count.
-pub(super) fn unloaded_policies(tree: &Tree, earlier: Option<&Tree>) -> Vec<Unread> {
+fn unloaded_policies(tree: &Tree, earlier: Option<&Tree>) -> Vec<Unread> {
     let loaded_in = |tree: &Tree, loaded: &Loaded| -> HashSet<String> {
         objects(tree, "Policy", "keelgate/v").filter(|(input, _)| loaded.loads(input)).map(|(_, it)| it.name).collect()
     };

@@ -10,11 +10,11 @@ use super::job::{Outcome, unread};
 use super::plan::{Plan, Planner};
 use super::programs::{Failure, RENDER_IT};
 use super::workspace::Workspace;
-use super::{chart, walk};
+use super::{chart, other_tools, walk};
 
 const KUSTOMIZE: &str = "kustomize.config.k8s.io";
 /// Kinds that deploy a chart or a folder, by their API groups.
-const DEPLOYERS: [(&str, &str); 11] = [
+const DEPLOYERS: [(&str, &str); 12] = [
     ("argoproj.io", "ApplicationSet"),
     ("fluxcd.controlplane.io", "ResourceSet"),
     ("helm.fluxcd.io", "HelmRelease"),
@@ -22,25 +22,11 @@ const DEPLOYERS: [(&str, &str); 11] = [
     ("helm.cattle.io", "HelmChartConfig"),
     ("fleet.cattle.io", "GitRepo"),
     ("helm.crossplane.io", "Release"),
+    ("helm.m.crossplane.io", "Release"),
     ("addons.cluster.x-k8s.io", "HelmChartProxy"),
     ("kappctrl.k14s.io", "App"),
     (KUSTOMIZE, "Kustomization"),
     (KUSTOMIZE, "Component"),
-];
-const TEMPLATE_EXTENSIONS: [&str; 13] = [
-    "j2",
-    "jinja",
-    "jinja2",
-    "tmpl",
-    "tpl",
-    "tftpl",
-    "gotmpl",
-    "template",
-    "envsubst",
-    "in",
-    "jsonnet",
-    "libsonnet",
-    "cue",
 ];
 
 /// A quick test that saves parsing most texts again. It is false only if no object in the text can deploy anything. A
@@ -50,13 +36,13 @@ pub(super) fn may_deploy(text: &str) -> bool {
         "fluxcd.",
         "argoproj.io/",
         ".cattle.io/",
-        "helm.crossplane.io/",
+        ".crossplane.io/",
         "addons.cluster.x-k8s.io/",
         "k14s.io/",
         KUSTOMIZE,
     ];
     let escapes = ["\\x", "\\u", "\\U", "\\/", "\\\n", "\\\r", "binary"];
-    words.iter().chain(&escapes).chain(&["chart:", "releases:"]).any(|word| text.contains(word))
+    words.iter().chain(&escapes).chain(&["chart:", "releases:", "chart_ref"]).any(|word| text.contains(word))
 }
 
 pub(super) fn handles(object: Object<'_>) -> bool {
@@ -64,8 +50,17 @@ pub(super) fn handles(object: Object<'_>) -> bool {
     let is_release = |node: &Node<'_>| has_chart(node) || node.get("name").and(node.get("namespace")).is_some();
     // Helmfile's and Fleet's files have no kind.
     let lists_releases = || object.node.get("releases").is_some_and(|it| it.items().iter().any(is_release));
+    // Neither have Helmsman's and Ansible's.
+    let lists_apps =
+        || object.node.get("apps").is_some_and(|it| it.find_field(|_, app| app.get("chart").map(drop)).is_some());
+    let has_key = |keys: &[&str]| object.node.scan(&|it| keys.iter().find_map(|key| it.get(key)).map(drop)).is_some();
     DEPLOYERS.contains(&(object.group(), object.kind))
-        || (object.kind.is_empty() && (lists_releases() || object.node.get("helm").is_some_and(has_chart)))
+        || (object.group() == "skaffold" && has_key(&["remoteChart", "setValues", "setValueTemplates", "overrides"]))
+        || (object.kind.is_empty()
+            && (lists_releases()
+                || lists_apps()
+                || object.node.get("helm").is_some_and(has_chart)
+                || has_key(&["chart_ref"])))
 }
 
 pub(super) fn plan(planner: &Planner<'_, '_>) -> Plan {
@@ -84,14 +79,16 @@ pub(super) fn plan(planner: &Planner<'_, '_>) -> Plan {
 fn digest_of_values(workspace: &Workspace<'_>, object: &Value) -> Digest {
     let files = workspace.files.get().map(Vec::as_slice).unwrap_or_default();
     let is_data = |path: &Path| {
-        let is_template = path.extension().is_some_and(|found| TEMPLATE_EXTENSIONS.iter().any(|it| found == *it));
+        let is_template = other_tools::is_template(path);
         let is_own = ["values.yaml", "kustomization.yaml", "kustomization.yml"].contains(&walk::file_name(path));
         !is_own
             && (is_template || crate::is_input(path))
             && workspace.text(path).is_ok_and(|text| !text.contains("apiVersion"))
     };
-    let (mut starts, sets_values) =
-        (Vec::new(), ["helm", "values", "set"].iter().any(|key| object.to_string().contains(&format!("\"{key}\":"))));
+    let (mut starts, sets_values) = (
+        Vec::new(),
+        ["helm", "values", "set", "chart_ref"].iter().any(|key| object.to_string().contains(&format!("\"{key}\":"))),
+    );
     folders_named(object, &mut starts);
     let is_named = |folder: &&Path| {
         starts.is_empty() || starts.iter().any(|start| crate::system::with_slashes(folder).contains(start))
@@ -118,15 +115,6 @@ fn folders_named<'v>(value: &'v Value, starts: &mut Vec<&'v str>) {
         folders_named(inner, starts);
     }
     value.as_array().into_iter().flatten().for_each(|item| folders_named(item, starts));
-}
-
-/// Why a file that is no YAML or JSON is unread, if it is a template that speaks of RBAC.
-pub(super) fn template_of_another_tool(workspace: &Workspace<'_>, path: &Path) -> Option<Failure> {
-    path.extension().filter(|found| TEMPLATE_EXTENSIONS.iter().any(|it| found == it))?;
-    let words =
-        ["rbac.authorization.k8s.io", "RoleBinding", "roleBinding", "ClusterRole", "clusterRole", "mapRoles", "chart:"];
-    let may_matter = workspace.text(path).map_or(true, |text| words.iter().any(|word| text.contains(word)));
-    may_matter.then(|| Failure { message: "is a template of a tool that Keelgate does not run".into(), fix: RENDER_IT })
 }
 
 /// Marks a file of values as unread if no chart here takes it. It is for a chart that is kept elsewhere, in which those

@@ -33,7 +33,7 @@ pub(crate) fn run(arguments: &Arguments) -> Result<Exit, Error> {
         return Err(Error::Usage("no Policy is among the inputs: name its file with -f".into()));
     }
     let objects = admission::objects(&model.chain)?;
-    for other in estates.others.iter().filter(|it| !it.is_partial) {
+    for other in estates.others.iter().filter(|it| !it.is_partial()) {
         if admission::objects(&other.estate.model.chain)? != objects {
             return Err(Error::Usage("the inputs hold the Policies of several clusters: name those of one".into()));
         }

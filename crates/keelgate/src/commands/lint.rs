@@ -66,7 +66,7 @@ struct JsonFinding<'a> {
 
 pub(crate) fn run(arguments: &Arguments) -> Result<Exit, Error> {
     arguments.inputs.warn_if_empty();
-    let (estates, deployment) = (arguments.inputs.load_to_lint()?, arguments.via.deployment());
+    let (estates, deployment) = (arguments.inputs.load_to_lint(arguments.via)?, arguments.via.deployment());
     arguments.via.note_assumption(estates);
     let all: Vec<_> = estates.all().collect();
     let report =

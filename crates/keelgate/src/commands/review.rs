@@ -83,7 +83,7 @@ struct Session<W> {
 
 pub(crate) fn run(arguments: &Arguments) -> Result<Exit, Error> {
     let logs = Logs::find(&arguments.logs, &arguments.inputs)?;
-    let estates = arguments.inputs.load(Extent::Replay)?;
+    let estates = arguments.inputs.load_to_decide(Extent::Replay, arguments.judge.via)?;
     estates.all().find_map(|it| it.estate.unread_logins()).iter().for_each(|remark| output::warning(printable(remark)));
     let judges =
         estates.all().map(|it| Judge::new(&it.estate.model.chain, &arguments.judge)).collect::<Result<_, _>>()?;

@@ -44,7 +44,7 @@ enum Format {
 }
 
 pub(crate) fn run(arguments: &Arguments) -> Result<Exit, Error> {
-    let estates = arguments.inputs.load_for_tests()?;
+    let estates = arguments.inputs.load_for_tests(arguments.via)?;
     if estates.all().all(|it| it.estate.tests.is_empty()) {
         let unread = estates.first.estate.unread.iter().find(|it| it.bearing == Bearing::Anything);
         let fix = unread.map_or_else(|| "name its file or folder with -f".into(), Unread::sentence);
@@ -72,7 +72,7 @@ pub(crate) fn run_all(estates: &'static Estates, deployment: Option<Deployment>)
         let chain = &it.estate.model.chain;
         let run = access_test::run(&it.estate, kept([chain.guards(), chain.behind_guards()]), deployment);
         // A case may name an authorizer that is in one of the folders that are left out.
-        if it.is_partial { Ok(run.unwrap_or_default()) } else { run }
+        if it.is_partial() { Ok(run.unwrap_or_default()) } else { run }
     };
     Ok(TestRun::join(estates, estates.all().map(run_one).collect::<Result<_, _>>()?))
 }

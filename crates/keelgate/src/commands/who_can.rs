@@ -17,7 +17,6 @@ use crate::error::Error;
 use crate::grants::{self, NameJson, ViaJson};
 use crate::inputs::InputArguments;
 use crate::output::{self, Exit, Format};
-use crate::routes;
 use crate::via::ViaArgument;
 
 /// List everyone who may do something, through the whole chain
@@ -39,7 +38,7 @@ pub(crate) struct Arguments {
 }
 
 pub(crate) fn run(arguments: &Arguments) -> Result<Exit, Error> {
-    let estates = arguments.inputs.load(Extent::Replay)?;
+    let estates = arguments.inputs.load_to_decide(Extent::Replay, arguments.via)?;
     arguments.via.note_assumption(estates);
     let action = arguments.action.resolve(estates.first.estate.model.chain.resources())?;
     let names =
@@ -127,7 +126,7 @@ fn subject_in_words(row: &Row<'_>) -> String {
         ("Group", groups::SERVICE_ACCOUNTS) => " (every service account)",
         _ => "",
     };
-    format!("{}{members}", routes::who(&row.party, &row.only_with))
+    format!("{}{members}", row.party.along_with(&row.only_with))
 }
 
 fn via_in_words(row: &Row<'_>) -> String {

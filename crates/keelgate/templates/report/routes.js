@@ -124,7 +124,7 @@ function reachedIn(graph, starts) {
  * @param {Answer[]} answers
  */
 function disagreement(answers) {
-  const all = report.graphs.map(({ name, isPartial }, at) => ({ name, isPartial, answer: answers[at] }));
+  const all = report.graphs.map((graph, at) => ({ ...graph, answer: answers[at] }));
   const whole = Map.groupBy(
     all.filter(({ isPartial }) => !isPartial),
     ({ answer }) => answer,
@@ -135,7 +135,7 @@ function disagreement(answers) {
     return `it is ${parts.join(", and ")}: name one of them with -f`;
   }
   const alone = answers[0] === "no" && all.find(({ answer }) => answer !== "no");
-  return alone && `it is ${alone.answer} in ${alone.name} without the folders beside it: name one with -f`;
+  return alone && `it is ${alone.answer} in ${alone.name}${alone.remedy}`;
 }
 
 /**

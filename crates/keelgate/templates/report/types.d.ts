@@ -19,7 +19,7 @@ type Hold = [target: number, certainty: Certainty, isWhole: number, place: numbe
 type Edge = [to: number, certainty: Certainty, cost: number, label: number, place?: number | null, doubtText?: number];
 type GraphNode = [party: number | null, edges: Edge[], holds: number, lastLabel?: number];
 type Start = [party: number, node: number, partiesAlone?: number[]];
-type Graph = { name: string; isPartial: boolean; sources: Start[]; nodes: GraphNode[] };
+type Graph = { name: string; isPartial: boolean; remedy: string; sources: Start[]; nodes: GraphNode[] };
 
 type Cell = [answer: Answer, citations: number[], reasonText?: number];
 type MatrixRow = [party: number, cells: (number | null)[], isBuiltIn?: boolean];

@@ -117,7 +117,7 @@ fn an_access_policy_allows_in_its_scope_what_nobody_denies() {
     assert_answer(&editor, "delete pods -n shop-eu --via gateway", 1, "");
     let denied = editor + &policy("{name: r, effect: Deny}");
     assert_answer(&denied, "delete pods -n shop-eu --via apiserver", 1, "denied by rule");
-    assert_answer(&denied, "delete pods -n shop-eu", 0, "can only run in a gateway");
+    assert_answer(&denied, "delete pods -n shop-eu", 0, "Policies run in a gateway");
 
     let unmodelled = entry(DEV, &[]) + &access_policy("Novel", &["shop"]);
     assert_answer(&unmodelled, "get pods -n shop", 3, "AmazonEKSNovelPolicy");

@@ -247,3 +247,77 @@ fn a_gateway_that_is_only_assumed_hides_no_route_and_no_gain() {
     assert_exit(&desk, "diff /dev/null allow.yaml", 1, "User eve");
     assert_exit(&desk, "diff /dev/null allow.yaml --via gateway", 0, "");
 }
+
+#[test]
+fn files_that_speak_of_eks_leave_open_that_another_cluster_asks_the_policies() {
+    let desk = snapshot(EKS, &[], json!([]));
+    let cluster = "{apiVersion: eksctl.io/v1alpha5, kind: ClusterConfig, metadata: {name: a, region: eu-west-1}}";
+    let cases = "{name: c, as: {user: eve}, request: {verb: get, resource: secrets}, expect: Refused}";
+    let invariant = "{name: i, reach: 'secret:ops/db', only: {serviceAccounts: ['ops/*']}}";
+    desk.0.write("fleet/eks/cluster.yaml", cluster);
+    desk.0.write("fleet/own/policy.yaml", policy("{name: r, effect: Allow, match: {users: [eve], verbs: [get]}}"));
+    for (name, case) in [("case", cases), ("invariant", invariant)] {
+        let test = format!("{{apiVersion: keelgate/v1, kind: AccessTest, metadata: {{name: t}}, cases: [{case}]}}");
+        desk.0.write(&format!("{name}.yaml"), test);
+    }
+    let run = |words: &str| {
+        let finished = desk.run(&format!("keelgate {words} -f fleet"));
+        (finished.code.unwrap(), finished.stdout + &finished.stderr)
+    };
+    for (words, open, at_gateway, at_server) in [
+        ("can-i get secrets --as eve", 3, 1, 0),
+        ("reach --from user:eve --to secret:ops/db", 3, 1, 0),
+        ("test -f case.yaml", 1, 0, 1),
+        ("test -f invariant.yaml", 1, 0, 1),
+    ] {
+        let (code, said) = run(words);
+        assert!(code == open && said.contains("whose API server asks the Policies"), "{words}: {code}\n{said}");
+        assert_eq!(run(&format!("{words} --via gateway")).0, at_gateway, "{words}");
+        assert_eq!(run(&format!("{words} --via apiserver")).0, at_server, "{words}");
+    }
+    for (words, name) in [("who-can get secrets", "User eve"), ("can-i --list --as eve", "API server asks")] {
+        assert!(run(words).1.contains(name), "{words}: {:?}", run(words));
+        assert!(!run(&format!("{words} --via gateway")).1.contains(name), "{words}");
+    }
+    assert_eq!(run("can-i delete secrets --as eve").0, 1);
+    // A cluster that was read settles its own kind.
+    assert_eq!(run("can-i get secrets --as eve -f s.json").0, 1);
+}
+
+#[test]
+fn a_no_names_the_namespaces_whose_pod_security_is_not_among_the_inputs() {
+    let (desk, dana) = (Desk::new(), json!({"kind": "User", "name": "dana"}));
+    desk.0.write(
+        "s.json",
+        format!("{}{}", binding("e", Some("dev"), "edit", dana.clone()), binding("v", Some("a"), "view", dana)),
+    );
+    desk.0.write("dev.json", namespace("dev", "baseline").to_string());
+    let question = "reach --from user:dana --to secret:ops/db";
+    assert_exit(&desk, question, 1, "no input defines: 1, the first dev");
+    assert!(!desk.run(&format!("keelgate {question} -f s.json -f dev.json")).stderr.contains("the first dev"));
+}
+
+#[test]
+fn a_deny_is_bypassed_by_someone_whom_a_second_group_lets_take_the_first_step() {
+    let desk = Desk::new();
+    let devs = binding("r", Some("ops"), "r", json!({"kind": "Group", "name": "devs"}));
+    desk.0.write("s.json", format!("{}{devs}", role("r", "create", "pods")));
+    let rules = "{name: secrets, effect: Deny, match: {resources: [secrets]}}, \
+                 {name: pods, effect: Deny, match: {resources: [pods], verbs: [create]}, except: {groups: [oncall]}}";
+    desk.0.write("p.yaml", policy(rules));
+    assert_exit(&desk, "lint -f p.yaml", 1, "secrets, that Group devs, with group oncall can get around");
+}
+
+#[test]
+fn a_deny_for_service_accounts_alone_never_applies_in_a_gateway() {
+    let desk = snapshot(PLAIN, &[], json!([]));
+    for (user, via, code) in [
+        ("system:serviceaccount:ops:web", "gateway", 1),
+        ("system:serviceaccount:ops:web", "apiserver", 0),
+        ("*", "gateway", 0),
+    ] {
+        desk.0.write("p.yaml", denying(user));
+        let said = if code == 1 { "only for service accounts" } else { "" };
+        assert_exit(&desk, &format!("lint --ignore wildcard-grant -f p.yaml --via {via}"), code, said);
+    }
+}

@@ -132,6 +132,10 @@ impl Cloud {
     }
 }
 
+pub(crate) fn is_version_of_eks(server_version: &str) -> bool {
+    server_version.contains("-eks-")
+}
+
 /// Gathers the documents of a [`Cloud`].
 #[derive(Debug, Clone, Default)]
 pub(crate) struct CloudInputs {
@@ -165,7 +169,7 @@ impl CloudInputs {
             }
             (API_VERSION, SNAPSHOT_KIND) => {
                 let version = object.node.get("serverVersion").and_then(Node::as_str);
-                self.cloud.has_marks_of_eks |= version.is_some_and(|version| version.contains("-eks-"));
+                self.cloud.has_marks_of_eks |= version.is_some_and(is_version_of_eks);
                 false
             }
             _ if eksctl::ClusterConfig::is_one(object) => {

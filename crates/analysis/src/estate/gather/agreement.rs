@@ -7,26 +7,35 @@ use indexmap::IndexMap;
 use keelgate_iam::Caller;
 use keelgate_sets::Answer;
 
-use super::{Alternative, Estates};
+use super::{Alternative, Estates, Reading};
+
+impl Reading {
+    /// The end of a sentence which says that only this reading gives some answer.
+    pub fn remedy(self) -> &'static str {
+        match self {
+            Self::Whole => ": name it with -f",
+            Self::Apart => " without the folders beside it: name one with -f",
+            Self::SelfRun => ": say where they run with --via or a Config",
+        }
+    }
+}
 
 impl Estates {
     /// Why there is no one answer, given that of each alternative in their order.
     pub fn disagreement(&self, answers: &[Answer]) -> Option<String> {
-        let of = |is_partial| {
-            self.all().zip(answers).filter(move |(it, _)| it.is_partial == is_partial).map(|(_, answer)| *answer)
-        };
+        let whole = || self.all().zip(answers).filter(|(it, _)| !it.is_partial()).map(|(_, answer)| *answer);
         let first = *answers.first()?;
-        let place = |wanted: Answer| self.name(|at| answers.get(at) == Some(&wanted));
-        if of(false).any(|answer| answer != first) {
-            let found = [Answer::Yes, Answer::Unknown, Answer::No]
-                .into_iter()
-                .filter(|it| of(false).any(|answer| answer == *it));
+        if whole().any(|answer| answer != first) {
+            let place = |wanted: Answer| self.name(|at| answers.get(at) == Some(&wanted));
+            let found =
+                [Answer::Yes, Answer::Unknown, Answer::No].into_iter().filter(|it| whole().any(|own| own == *it));
             let parts: Vec<String> = found.map(|answer| format!("{} in {}", answer.as_str(), place(answer))).collect();
             return Some(format!("it is {}: name one of them with -f", parts.join(", and ")));
         }
-        let alone = of(true).find(|answer| *answer != Answer::No);
-        let alone = alone.map(|answer| {
-            format!("it is {} in {} without the folders beside it: name one with -f", answer.as_str(), place(answer))
+        let alone =
+            self.all().zip(answers).enumerate().find(|(_, (it, answer))| it.is_partial() && **answer != Answer::No);
+        let alone = alone.map(|(position, (it, answer))| {
+            format!("it is {} in {}{}", answer.as_str(), self.name(|at| at == position), it.reading.remedy())
         });
         alone.or_else(|| self.untried.clone()).filter(|_| first == Answer::No)
     }
@@ -69,7 +78,7 @@ impl Estates {
     pub fn doubt_of_login(&self, caller: &Caller) -> Option<String> {
         let login =
             |it: &Alternative| it.estate.log_in(caller).ok().map(|login| (login.identity.user, login.identity.groups));
-        let (first, all) = (login(&self.first), self.all().map(|it| (it.is_partial, login(it))).collect::<Vec<_>>());
+        let (first, all) = (login(&self.first), self.all().map(|it| (it.is_partial(), login(it))).collect::<Vec<_>>());
         let other = all.iter().position(|(is_partial, own)| !is_partial && *own != first);
         let of_other = other.map(|other| {
             let [one, another] = [0, other].map(|wanted| self.name(|at| at == wanted));
@@ -81,7 +90,7 @@ impl Estates {
     /// The folders to name in order to get the alternatives at these positions, such as `envs/prod`.
     pub fn name(&self, is_meant: impl Fn(usize) -> bool) -> String {
         const MAX_NAMED: usize = 3;
-        let whole = || self.all().enumerate().filter(|(_, it)| !it.is_partial);
+        let whole = || self.all().enumerate().filter(|(_, it)| !it.is_partial());
         let is_meant = &is_meant;
         let picks = |wanted| whole().filter(move |(at, _)| is_meant(*at) == wanted).flat_map(|(_, it)| &it.picks);
         let mut seen: HashSet<&String> = picks(false).collect();
@@ -95,6 +104,13 @@ impl Estates {
         let more =
             if names.len() > MAX_NAMED { format!(" and {} more", names.len() - MAX_NAMED) } else { String::new() };
         names.truncate(MAX_NAMED);
-        names.join(word) + &more
+        let folders = names.join(word) + &more;
+        let is_self_run = self.all().enumerate().any(|(at, it)| is_meant(at) && it.reading == Reading::SelfRun)
+            && whole().all(|(at, _)| !is_meant(at));
+        match (is_self_run, folders.is_empty()) {
+            (false, _) => folders,
+            (true, true) => "a cluster whose API server asks the Policies".into(),
+            (true, false) => format!("{folders} if its API server asks the Policies"),
+        }
     }
 }

@@ -6,6 +6,7 @@ use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use keelgate_document::{Origin, Turn};
 
 use super::are_neighbours;
+use super::clusters::Clusters;
 use super::inventory::{Category, Entry, Inventory};
 
 /// The most combinations that are all tried. A single fork may have more options, and then each is.
@@ -17,6 +18,9 @@ struct Fork {
     options: Vec<Turn>,
 }
 
+/// Groups of folders or files that may be alternatives, by the path to them.
+type Rivals<'e> = BTreeMap<&'e [Turn], Vec<BTreeSet<&'e Turn>>>;
+
 /// For each fork, the position of the option that is taken.
 pub(super) type Choice = Vec<usize>;
 
@@ -27,12 +31,17 @@ pub(super) enum View<'e> {
     Together,
     /// Nothing from the folders that were not chosen, since those may be other clusters.
     Apart,
+    /// Only what is for this cluster, or for all.
+    Only(&'e Turn),
     /// One overlay, chart or cluster by itself. From the tree `tree` it keeps only what is rendered or deployed from
     /// `homes`, the plain files in `files`, and all roles.
     Home { tree: usize, homes: Vec<&'e [Turn]>, files: HashSet<&'e [Turn]> },
 }
 
-pub(super) struct Choices {
+pub(super) struct Choices<'t> {
+    clusters: Clusters<'t>,
+    /// The clusters that get a [`View::Only`].
+    less_restricted: BTreeSet<&'t Turn>,
     forks: Vec<Fork>,
     /// For the path of each option, the index of its fork and its index in that fork.
     options: HashMap<Vec<Turn>, (usize, usize)>,
@@ -41,11 +50,12 @@ pub(super) struct Choices {
     is_complete: bool,
 }
 
-impl Choices {
+impl<'t> Choices<'t> {
     /// Finds the forks. A diff also passes the entries that `changed`. Folders then count as alternatives even if they
     /// hold identical copies of a role or a binding, or are named like environments. Without that, copying a binding
-    /// from staging to production would show no gain.
-    pub(super) fn new(inventories: &[&Inventory<'_, '_>], changed: Option<&[&Entry<'_>]>) -> Self {
+    /// from staging to production would show no gain. Outside a diff, folders with copies of a binding count if one
+    /// holds a restriction, which would otherwise hide what the others allow.
+    pub(super) fn new(inventories: &[&Inventory<'_, 't>], changed: Option<&[&Entry<'_>]>) -> Self {
         let changed_keys: HashSet<&[String; 3]> =
             changed.iter().copied().flatten().filter_map(|it| it.key.as_ref()).collect();
         // Overlays share their bases, so there only a copy that is new or changed counts.
@@ -55,7 +65,10 @@ impl Choices {
                 it.category == Category::Role && it.key.as_ref().is_some_and(|key| changed_keys.contains(key));
             changed.is_some() && matches!(it.category, Category::Grant | Category::Role) && (is_plain || is_changed)
         };
-        let mut rivals: BTreeMap<&[Turn], Vec<BTreeSet<&Turn>>> = BTreeMap::new();
+        let (mut rivals, mut alike) = (Rivals::new(), Rivals::new());
+        // A diff compares each cluster without the others anyway.
+        let restrictions = inventories.iter().filter(|_| changed.is_none()).flat_map(|it| it.hiding_restrictions());
+        let restrictions: Vec<&Entry<'_>> = restrictions.collect();
         for inventory in inventories {
             let mut by_key: HashMap<&[String; 3], Vec<&Entry<'_>>> = HashMap::new();
             for (key, entry) in inventory.entries.iter().filter_map(|entry| Some((entry.key.as_ref()?, entry))) {
@@ -69,15 +82,23 @@ impl Choices {
             for mut definitions in by_key.into_values().filter(|all| all.len() > 1) {
                 definitions.sort_by(|a, b| a.path.cmp(&b.path));
                 find_rivals(&definitions, 0, &is_copy, &mut rivals);
+                if !restrictions.is_empty() {
+                    let is_built = |it: &Entry<'_>| matches!(it.input.origin, Origin::Rendered | Origin::Deployed);
+                    find_rivals(&definitions, 0, &|it| it.category == Category::Grant && is_built(it), &mut alike);
+                }
             }
         }
-        let paths =
-            inventories.iter().flat_map(|it| &it.entries).map(|it| it.path.as_slice()).filter(|_| changed.is_some());
-        for (parent, options) in environments(paths) {
-            if changed.iter().copied().flatten().any(|it| {
-                it.path.starts_with(parent) && it.path.get(parent.len()).is_some_and(|it| options.contains(it))
-            }) {
-                rivals.entry(parent).or_default().push(options);
+        let paths = inventories.iter().flat_map(|it| &it.entries).map(|it| it.path.as_slice());
+        for (parent, options) in environments(paths.filter(|_| changed.is_some())) {
+            alike.entry(parent).or_default().push(options);
+        }
+        let telling = changed.unwrap_or(&restrictions);
+        for (parent, mut groups) in alike {
+            let below = telling.iter().filter(|it| it.path.starts_with(parent));
+            let taken: HashSet<&Turn> = below.filter_map(|it| it.file().get(parent.len())).collect();
+            groups.retain(|options| options.iter().any(|it| taken.contains(it)));
+            if !groups.is_empty() {
+                rivals.entry(parent).or_default().extend(groups);
             }
         }
         let of_parent = |(parent, groups): (&[Turn], Vec<BTreeSet<&Turn>>)| {
@@ -91,7 +112,10 @@ impl Choices {
         let paths = forks.iter().enumerate().flat_map(|(number, fork)| {
             (0..fork.options.len()).map(move |option| (fork.path(option), (number, option)))
         });
-        let mut choices = Self { options: paths.collect(), forks, all: Vec::new(), is_complete: true };
+        let clusters = Clusters::of(inventories);
+        let less_restricted = clusters.less_restricted(inventories);
+        let mut choices =
+            Self { clusters, less_restricted, options: paths.collect(), forks, all: Vec::new(), is_complete: true };
         choices.combine();
         choices.cover();
         choices
@@ -161,6 +185,20 @@ impl Choices {
             .filter(|path| takes(choice, self.along(path)))
     }
 
+    pub(super) fn views_of_clusters(&self) -> impl Iterator<Item = View<'t>> {
+        self.less_restricted.iter().copied().map(View::Only)
+    }
+
+    /// The choices to try in a view. For one cluster those that pick it are enough, if there are any.
+    pub(super) fn in_view(&self, view: &View<'_>) -> Vec<&Choice> {
+        let picks_it = |choice: &&Choice| match view {
+            View::Only(cluster) => self.picks(choice).any(|path| path.last() == Some(cluster)),
+            _ => true,
+        };
+        let found: Vec<&Choice> = self.all.iter().filter(picks_it).collect();
+        if found.is_empty() { self.all.iter().collect() } else { found }
+    }
+
     /// Says so if not all combinations are tried.
     pub(super) fn untried(&self, name: impl Fn(&[Turn]) -> String) -> Option<String> {
         let fork = self.forks.first().filter(|_| !self.is_complete)?;
@@ -173,7 +211,7 @@ impl Choices {
     }
 
     /// The entries that count, in the order read, with one definition of each object for each tree.
-    pub(super) fn select<'c, 't>(
+    pub(super) fn select<'c>(
         &self,
         inventory: &'c Inventory<'_, 't>,
         choice: &Choice,
@@ -181,8 +219,9 @@ impl Choices {
     ) -> Vec<&'c Entry<'t>> {
         let is_taken = |entry: &Entry<'_>| takes(choice, self.along(entry.file()));
         let counts = |entry: &&Entry<'_>| match view {
+            View::Only(cluster) if entry.category != Category::Role && !self.clusters.is_for(entry, cluster) => false,
             _ if entry.category == Category::Local => is_taken(entry),
-            View::Together => true,
+            View::Together | View::Only(_) => true,
             View::Apart => is_taken(entry),
             View::Home { tree, homes, files } => match entry.input.origin {
                 _ if entry.tree != *tree => true,
@@ -237,6 +276,14 @@ fn takes(choice: &Choice, mut way: impl Iterator<Item = (usize, usize)>) -> bool
     way.all(|(fork, option)| choice.get(fork) == Some(&option))
 }
 
+impl View<'_> {
+    /// The name of its cluster, if it is about one.
+    pub(super) fn cluster(&self) -> Option<String> {
+        let Self::Only(Turn::Path(name) | Turn::Through(name)) = self else { return None };
+        Some(name.clone())
+    }
+}
+
 impl Fork {
     fn path(&self, option: usize) -> Vec<Turn> {
         self.parent.iter().chain(self.options.get(option)).cloned().collect()
@@ -256,7 +303,7 @@ fn find_rivals<'e>(
     definitions: &[&'e Entry<'_>],
     depth: usize,
     is_copy: &impl Fn(&Entry<'_>) -> bool,
-    rivals: &mut BTreeMap<&'e [Turn], Vec<BTreeSet<&'e Turn>>>,
+    rivals: &mut Rivals<'e>,
 ) {
     let [first, others @ ..] = definitions else { return };
     let are_rivals =

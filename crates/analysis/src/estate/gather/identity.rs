@@ -3,18 +3,15 @@
 use keelgate_access::admission::Installed;
 use keelgate_access::node::NodeSource;
 use keelgate_access::{API_VERSION, SNAPSHOT_KIND, Topic};
-use keelgate_document::{Digest, Node, Object, Reader};
+use keelgate_document::{Digest, MADE_NAMESPACE, Node, Object, Reader};
 use keelgate_iam::mapping::{Settings, Source};
 use keelgate_tenants::ROLE_ANNOTATION;
 use serde_json::{Value, json};
 
 use crate::estate::cloud::{REPLY_KIND, replies};
 use crate::estate::entrances::Entrances;
-use crate::estate::objects::{ACCOUNT_ANNOTATION, AUDIENCE_ANNOTATION, TOKEN_SECRET_TYPE};
-use crate::estate::workload::Workload;
-use keelgate_access::WORKLOAD_KINDS;
-
-pub(super) const POD_SECURITY: [&str; 3] = ["metadata", "labels", "pod-security.kubernetes.io/enforce"];
+use crate::estate::objects::{ACCOUNT_ANNOTATION, AUDIENCE_ANNOTATION, POD_SECURITY, TOKEN_SECRET_TYPE};
+use crate::estate::workload::{self, Workload};
 
 /// The key of an object of which a cluster can have only one: its kind, namespace and name. `None` for documents that
 /// add up instead of replacing one another.
@@ -29,6 +26,7 @@ pub(super) fn key<'a>(object: Object<'a>, default_namespace: &'a str) -> Option<
         (Some(Topic::Chain), _) => only("the chain"),
         (Some(_), _) => None,
         (None, "Namespace") if api_version == "v1" => named(""),
+        (None, _) if (api_version, kind) == MADE_NAMESPACE => named(""),
         (None, "ServiceAccount") if api_version == "v1" => namespaced(),
         (None, _) if Installed::takes(object) => named(""),
         (None, "IAMIdentityMapping") => named(""),
@@ -45,10 +43,8 @@ pub(super) fn key<'a>(object: Object<'a>, default_namespace: &'a str) -> Option<
     }
 }
 
-/// Whether an object runs pods. The pods that a snapshot keeps for the Node authorizer have an API group of their own,
-/// and do not count.
 pub(super) fn is_workload(object: Object<'_>) -> bool {
-    !object.group().contains('.') && WORKLOAD_KINDS.iter().any(|it| it.kind == object.kind)
+    workload::kind_of(object).is_some()
 }
 
 /// Whether a document that is not about access in itself still bears on it.

@@ -1,16 +1,19 @@
 //! Lists every object that bears on access, with where it is defined, and sets aside what cannot be read. An estate can
 //! then be built from any selection of those objects.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
 use keelgate_access::Topic;
 use keelgate_access::admission::Installed;
-use keelgate_document::{Bearing, Digest, Input, Object, Origin, Place, Problem, Problems, Turn, Unread};
+use keelgate_document::{
+    Bearing, Digest, Input, MADE_NAMESPACE, Object, Origin, Place, Problem, Problems, Tree, Turn, Unread,
+};
 
 use super::screen::{self, Unreadable};
-use super::{Gathering, identity};
+use super::{Gathering, foreign, identity};
 use crate::estate::cloud::replies::for_each_page;
+use crate::estate::objects::POD_SECURITY;
 use crate::estate::{Estate, EstateInputs, describe};
 
 /// One definition of one object.
@@ -104,6 +107,22 @@ impl<'g, 't> Inventory<'g, 't> {
         })
     }
 
+    pub(super) fn trees(&self) -> impl Iterator<Item = &'t Tree> {
+        self.gathering.trees.iter().copied()
+    }
+
+    /// The entries that could hide access of another cluster, if they were taken to hold there too. A confined Namespace
+    /// can do so only where a controller would make it without labels.
+    pub(super) fn hiding_restrictions(&self) -> impl Iterator<Item = &Entry<'t>> {
+        let name_of = |entry: &'_ Entry<'_>, kind: &str| match &entry.key {
+            Some([own, _, name]) if own == kind => Some(name.clone()),
+            _ => None,
+        };
+        let made: HashSet<String> = self.entries.iter().filter_map(|it| name_of(it, MADE_NAMESPACE.1)).collect();
+        let restrictions = self.entries.iter().filter(|it| it.category == Category::Restriction);
+        restrictions.filter(move |it| name_of(it, "Namespace").is_none_or(|name| made.contains(&name)))
+    }
+
     /// An entry's path, or the start of one, as the user would name it.
     pub(super) fn describe(&self, path: &[Turn]) -> String {
         match path.split_first() {
@@ -192,7 +211,7 @@ fn scan_input<'t>(
             let problem = Problem { message: format!("is refused: {}", problem.message), ..problem };
             return scanned.unread.push(set_aside(problem, screen::bearing(object)));
         }
-        let foreign = if is_taken { None } else { screen::foreign_rbac(object) };
+        let foreign = if is_taken { None } else { foreign::flag(object) };
         scanned.unread.extend(foreign.map(|flag| set_aside(as_problem(&flag), flag.bearing)));
         if !is_taken && !identity::bears_on_access(object) {
             return;
@@ -247,14 +266,14 @@ fn unread(input: &Input, object: Object<'_>, namespace: &str, problem: Problem, 
     Unread { what, problem, place: Arc::clone(&input.place), digest, bearing, holds_values: false }
 }
 
-fn category(object: Object<'_>, is_taken: bool) -> Category {
+pub(super) fn category(object: Object<'_>, is_taken: bool) -> Category {
     match (Topic::of(object), object.kind) {
         (Some(Topic::Chain), _) | (Some(Topic::Own), "Policy") => Category::Restriction,
         (Some(Topic::Own), "AccessTest" | "Config") => Category::Local,
         (Some(Topic::Rbac), "Role" | "ClusterRole") => Category::Role,
         (Some(Topic::Rbac), _) | (None, "ConfigMap" | "IAMIdentityMapping") => Category::Grant,
         (None, _) if Installed::takes(object) => Category::Restriction,
-        (None, "Namespace") if object.node.at(&identity::POD_SECURITY).is_some() => Category::Restriction,
+        (None, "Namespace") if object.node.at(&POD_SECURITY).is_some() => Category::Restriction,
         _ if is_taken => Category::Context,
         _ => Category::Other,
     }

@@ -5,6 +5,8 @@
 
 mod agreement;
 mod choices;
+mod clusters;
+mod foreign;
 mod identity;
 mod inventory;
 mod pairs;
@@ -16,6 +18,7 @@ use std::sync::Arc;
 
 use choices::{Choices, View};
 use inventory::{Category, Inventory};
+use keelgate_access::API_VERSION;
 use keelgate_document::{Input, Origin, Place, Problem, Problems, Tree, Unread};
 pub use pairs::{Pair, Pairs};
 use rustc_hash::FxBuildHasher;
@@ -29,12 +32,29 @@ use super::{Estate, EstateInputs};
 pub struct Alternative {
     /// The folder or file that it takes wherever there is a choice.
     pub picks: Vec<String>,
-    /// The folders that it did not pick are left out entirely, and not only their rival definitions. That keeps one
-    /// cluster's Deny from hiding another cluster's grant. It may also leave out real grants, so a no from this
-    /// alternative proves nothing.
-    pub is_partial: bool,
+    /// How it takes the inputs.
+    pub reading: Reading,
     /// What the inputs then hold.
     pub estate: Estate,
+}
+
+/// How an [`Alternative`] takes the inputs.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Reading {
+    /// With all that has no rival definition.
+    Whole,
+    /// The folders that it did not pick are left out entirely, and not only their rival definitions. That keeps one
+    /// cluster's Deny from hiding another cluster's grant.
+    Apart,
+    /// kube-apiserver asks the Policies, which the other readings only assume to run in a gateway.
+    SelfRun,
+}
+
+impl Alternative {
+    /// Whether it is there only to show what may also be allowed. It may miss real access, so its no proves nothing.
+    pub fn is_partial(&self) -> bool {
+        self.reading != Reading::Whole
+    }
 }
 
 /// Every way to read the inputs.
@@ -42,7 +62,7 @@ pub struct Alternative {
 pub struct Estates {
     /// The one that takes the first of each choice.
     pub first: Alternative,
-    /// Empty, unless some object has several definitions.
+    /// Empty, unless some object has several definitions or it is open where the Policies run.
     pub others: Vec<Alternative>,
     /// Set if there are too many combinations to try them all. Each definition is then in some alternative, but a no
     /// is no proof.
@@ -53,6 +73,19 @@ impl Estates {
     /// All of them.
     pub fn all(&self) -> impl Iterator<Item = &Alternative> {
         [&self.first].into_iter().chain(&self.others)
+    }
+
+    /// Whether some object has several definitions.
+    pub fn has_rivals(&self) -> bool {
+        self.others.iter().any(|it| it.reading != Reading::SelfRun)
+    }
+
+    /// Adds the readings of [`Reading::SelfRun`], for a user who does not say where the Policies run.
+    pub fn add_self_run(&mut self) {
+        let self_run = |it: &Alternative| {
+            Some(Alternative { picks: it.picks.clone(), reading: Reading::SelfRun, estate: it.estate.as_self_run()? })
+        };
+        self.others.extend(self.all().filter_map(self_run).collect::<Vec<_>>());
     }
 }
 
@@ -92,7 +125,7 @@ impl<'t> Gathering<'t> {
     pub fn finish(mut self) -> Result<Estates, Problems> {
         if let Some(inputs) = self.plain.take() {
             let estate = self.seal(inputs, &self.unread_of_trees().into())?;
-            let first = Alternative { picks: Vec::new(), is_partial: false, estate };
+            let first = Alternative { picks: Vec::new(), reading: Reading::Whole, estate };
             return Ok(Estates { first, others: Vec::new(), untried: None });
         }
         let inventory = Inventory::take(&self)?;
@@ -102,15 +135,20 @@ impl<'t> Gathering<'t> {
             .entries
             .iter()
             .any(|entry| entry.category == Category::Restriction && choices.is_in_a_fork(entry));
-        let views = [View::Together].into_iter().chain(is_hiding.then_some(View::Apart));
+        let views =
+            [View::Together].into_iter().chain(is_hiding.then_some(View::Apart)).chain(choices.views_of_clusters());
         let (mut all, mut seen) = (Vec::new(), HashSet::new());
-        for (view, choice) in views.flat_map(|view| choices.all.iter().map(move |choice| (view.clone(), choice))) {
+        for (view, choice) in
+            views.flat_map(|view| choices.in_view(&view).into_iter().map(move |choice| (view.clone(), choice)))
+        {
             let selection = choices.select(&inventory, choice, &view);
             if seen.insert(inventory.digest(&selection)) {
-                let picks = choices.picks(choice).map(|path| name(&path)).collect();
+                let picks = view
+                    .cluster()
+                    .map_or_else(|| choices.picks(choice).map(|path| name(&path)).collect(), |it| vec![it]);
                 all.push(Alternative {
                     picks,
-                    is_partial: view != View::Together,
+                    reading: if view == View::Together { Reading::Whole } else { Reading::Apart },
                     estate: inventory.build(&selection)?,
                 });
             }
@@ -131,7 +169,7 @@ impl<'t> Gathering<'t> {
         }
         inputs.kindless.retain(|kindless| unread.iter().all(|it| it.problem.location.file != kindless.file));
         let estate = inputs.finish()?;
-        Ok(Estate { unread: super::unread::with_holders_of_roles(unread, &estate.model.rbac), ..estate })
+        Ok(Estate { unread: super::unread::narrowed(unread, &estate), ..estate })
     }
 }
 
@@ -155,16 +193,21 @@ impl EstateInputs {
         }
     }
 
-    /// False if an object of it is unread, or has a key among `keys`. What was added is then of no use.
+    /// False if an object of it is unread, has a key among `keys`, or may restrict only one cluster. What was added
+    /// is then of no use.
     fn add_if_plain(&mut self, input: &Input, keys: &mut HashSet<u64>) -> bool {
         let (reader, mut is_plain) = (input.reader(), true);
+        let is_of_one_cluster = clusters::is_of_one(input);
         let parsed = for_each_page(&input.name, &input.text, |object| {
             let key = identity::key(object, input.namespace.as_deref().unwrap_or(&self.default_namespace));
+            // A second server may be another cluster's.
+            let key =
+                key.or(((object.api_version, object.kind) == (API_VERSION, "Config")).then_some([object.kind, "", ""]));
             is_plain = is_plain && key.is_none_or(|key| keys.insert(FxBuildHasher.hash_one(key)));
             is_plain = is_plain && screen::template(object).is_none();
+            is_plain = is_plain && !(is_of_one_cluster && inventory::category(object, false) == Category::Restriction);
             is_plain = is_plain
-                && (self.add_object(object, &reader, input.namespace.as_deref())
-                    || screen::foreign_rbac(object).is_none());
+                && (self.add_object(object, &reader, input.namespace.as_deref()) || foreign::flag(object).is_none());
         });
         parsed.unwrap_or_else(|problem| reader.refuse(problem));
         let is_plain = is_plain && (reader.error_count() == 0 || input.origin == Origin::Named);

@@ -55,8 +55,8 @@ impl<'t> Gathering<'t> {
 
         let name = |path: &[Turn]| Place::describe("", path.get(1..).unwrap_or_default());
         let (mut all, mut seen): (Vec<Pair>, Vec<[Digest; 2]>) = Default::default();
-        for view in [View::Together, View::Apart].into_iter().chain(homes) {
-            for choice in &choices.all {
+        for view in [View::Together, View::Apart].into_iter().chain(choices.views_of_clusters()).chain(homes) {
+            for choice in choices.in_view(&view) {
                 let places: Vec<String> = match &view {
                     View::Home { homes, .. } => {
                         let home = homes.first().copied().unwrap_or_default();
@@ -67,6 +67,7 @@ impl<'t> Gathering<'t> {
                         }
                         Vec::from_iter((!home.is_empty()).then(|| Place::describe("", home)))
                     }
+                    View::Only(_) => Vec::from_iter(view.cluster()),
                     _ => choices
                         .picks(choice)
                         .filter(|pick| changed.iter().any(|it| it.path.starts_with(pick)))

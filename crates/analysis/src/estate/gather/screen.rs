@@ -1,25 +1,13 @@
-//! Tells the objects that parse, but cannot be taken at their word: templates, and RBAC in a form that is not read.
+//! Tells the objects that parse, but cannot be taken at their word: templates. `foreign.rs` has the other kind.
 
 use keelgate_access::admission::Installed;
-use keelgate_access::{Identity, RBAC_GROUP, RBAC_KINDS, Topic, placeholder_in_policy};
+use keelgate_access::{Identity, Topic, placeholder_in_policy};
 use keelgate_document::{Bearing, GrantLimits, Node, Object, find_placeholder};
 use keelgate_iam::mapping::{Settings, Source};
 use serde_json::Value;
 
-use super::identity;
-
-/// Kinds of other controllers that make roles or bindings, and do not spell them out.
-const MAKERS_OF_RBAC: [(&str, &str); 9] = [
-    ("rbacmanager.reactiveops.io", "RBACDefinition"),
-    ("management.cattle.io", "GlobalRoleBinding"),
-    ("management.cattle.io", "ClusterRoleTemplateBinding"),
-    ("management.cattle.io", "ProjectRoleTemplateBinding"),
-    ("capsule.clastix.io", "Tenant"),
-    ("kubeflow.org", "Profile"),
-    ("user.openshift.io", "Group"),
-    ("eks.services.k8s.aws", "AccessEntry"),
-    ("eks.aws.upbound.io", "AccessEntry"),
-];
+use super::{foreign, identity};
+use crate::estate::cloud::replies::is_reply;
 
 /// Why an object is unread.
 pub(super) struct Unreadable {
@@ -105,8 +93,8 @@ pub fn bearing_of(object: Object<'_>) -> Option<Bearing> {
         Some(Topic::Rbac) => Some(bearing(object)),
         Some(Topic::CustomResource) => None,
         None if holds_logins(object) => Some(Bearing::Logins),
-        None if Installed::takes(object) => Some(Bearing::Routes),
-        None => match foreign_rbac(object) {
+        None if Installed::takes(object) || is_reply(object.node) => Some(Bearing::Routes),
+        None => match foreign::flag(object) {
             Some(flag) => Some(flag.bearing),
             None => identity::bears_on_access(object).then_some(Bearing::Routes),
         },
@@ -149,55 +137,4 @@ fn add_subject([mut users, mut groups]: [Vec<String>; 2], subject: &Node<'_>) ->
 fn as_glob(text: &str) -> String {
     let start = find_placeholder(text).map(|it| it.start).into_iter().chain(text.find("{{")).min();
     start.and_then(|start| text.get(..start)).map_or_else(|| text.to_owned(), |known| format!("{known}*"))
-}
-
-/// Flags a document that is no RBAC of Kubernetes, but is or holds something that ends up as such.
-pub(super) fn foreign_rbac(object: Object<'_>) -> Option<Unreadable> {
-    let (group, node) = (object.group(), object.node);
-    // What these deploy is rendered, or is unread for that reason.
-    if group.ends_with("toolkit.fluxcd.io")
-        || (group == "argoproj.io" && object.kind.starts_with("Application"))
-        || group == "kustomize.config.k8s.io"
-    {
-        return None;
-    }
-    let has_content = |node: &Node<'_>| {
-        ["rules", "roleRef", "subjects", "userNames", "groupNames", "aggregationRule"]
-            .iter()
-            .any(|key| node.get(key).is_some())
-    };
-    let is_rbac = |node: &Node<'_>| {
-        let inner = Object::of(node);
-        // Kyverno puts what it generates under `data`, or names an object to clone.
-        let is_whole = has_content(node)
-            || (inner.group() == RBAC_GROUP && ["data", "clone"].iter().any(|key| node.get(key).is_some()));
-        let is_rule = |rule: &Node<'_>| {
-            rule.get("verbs").is_some() && rule.get("apiGroups").or(rule.get("nonResourceURLs")).is_some()
-        };
-        (RBAC_KINDS.contains(&inner.kind) && is_whole)
-            || (node.get("roleRef").is_some() && node.get("subjects").is_some_and(|it| it.has_item(|_| true)))
-            || node.get("rules").is_some_and(|rules| rules.has_item(is_rule))
-            || node.as_str().is_some_and(|text| is_rbac_as_text(text) || text == "addons.cluster.x-k8s.io/resource-set")
-    };
-    let (line, message) =
-        if (RBAC_KINDS.contains(&object.kind) && has_content(node)) || MAKERS_OF_RBAC.contains(&(group, object.kind)) {
-            (node.line(), format!("grants access under the API group {group}, which Keelgate does not read"))
-        } else {
-            let in_part = |key: &str, part: &Node<'_>| match key {
-                "metadata" | "items" => None,
-                _ => part.scan(&|it| is_rbac(it).then(|| it.line())),
-            };
-            let found = node.find_field(in_part).or_else(|| is_rbac(node).then(|| node.line()));
-            (found?, "has RBAC inside it".to_owned())
-        };
-    let fix = "add the roles and bindings that come of it with -f, and accept it with --ignore unread-input";
-    Some(Unreadable { line, message, fix, bearing: Bearing::of_text("") })
-}
-
-fn is_rbac_as_text(text: &str) -> bool {
-    let is_manifest = text.contains(RBAC_GROUP)
-        && text.contains("apiVersion")
-        && text.contains("Role")
-        && (text.contains("roleRef") || text.contains("verbs"));
-    is_manifest || ["create rolebinding", "create clusterrolebinding"].iter().any(|command| text.contains(command))
 }

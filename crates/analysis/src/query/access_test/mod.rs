@@ -113,10 +113,11 @@ impl<'e> TestRun<'e> {
                     Found::Decision(_, trace) => trace.answer() == Answer::No,
                     Found::Routes(answer, ..) => *answer == Answer::No,
                 };
-                let place = (!estates.others.is_empty()).then(|| format!("in {}, ", estates.name(|at| at == position)));
+                let is_one_of_several = estates.has_rivals() || alternative.is_partial();
+                let place = is_one_of_several.then(|| format!("in {}, ", estates.name(|at| at == position)));
                 result.failure = result
                     .failure
-                    .filter(|_| !(alternative.is_partial && is_no))
+                    .filter(|_| !(alternative.is_partial() && is_no))
                     .map(|it| place.unwrap_or_default() + &it);
                 result.failure = result.failure.or_else(|| estates.untried.clone().filter(|_| is_no));
                 let repeat: usize = *repeats.entry(&result.case.location).and_modify(|it| *it += 1).or_default();

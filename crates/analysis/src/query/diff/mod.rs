@@ -62,6 +62,20 @@ impl Direction<'_, '_> {
 impl Diff {
     /// Compares two estates at one instant, by default their own. Also says whether the budget ran out.
     fn at(before: &Estate, after: &Estate, deployment: Option<Deployment>, at: Option<Timestamp>) -> (Self, bool) {
+        Self::compare([before, after], deployment, at, true)
+    }
+
+    /// The gains alone, if the guards run there.
+    fn gains_with(deployment: Deployment, estates: [&Estate; 2], at: Option<Timestamp>) -> Vec<Change> {
+        Self::compare(estates, Some(deployment), at, false).0.gained
+    }
+
+    fn compare(
+        [before, after]: [&Estate; 2],
+        deployment: Option<Deployment>,
+        at: Option<Timestamp>,
+        with_losses: bool,
+    ) -> (Self, bool) {
         let space = Space::new(&[before, after], &[]);
         let all = [before, after].map(|estate| &estate.model.rbac);
         let bound = all.iter().flat_map(|rbac| rbac.bindings()).map(|binding| &binding.role);
@@ -80,10 +94,9 @@ impl Diff {
         let [earlier, later] = &graphs.map(|graph| graph.grow(sources.iter().cloned()));
 
         let mut diff = Self { coverage: coverage([earlier, later]), ..Self::default() };
-        for direction in [
-            Direction { from: earlier, to: later, is_gain: true },
-            Direction { from: later, to: earlier, is_gain: false },
-        ] {
+        let gains = Direction { from: earlier, to: later, is_gain: true };
+        let losses = with_losses.then_some(Direction { from: later, to: earlier, is_gain: false });
+        for direction in [gains].into_iter().chain(losses) {
             let mut changes = logins::compare(direction, &sources);
             let direct = direct::compare(direction, &sources, &mut changes);
             if direction.is_gain {
@@ -100,7 +113,7 @@ impl Diff {
         }
         // The further checks cost time or say little, and one gain is enough to stop a change.
         if diff.gained.is_empty() {
-            diff.gained = masked::compare(Direction { from: earlier, to: later, is_gain: true }, &sources);
+            diff.gained = masked::compare(gains, &sources);
         }
         // Rows of Kubernetes' controllers alone are hidden, and would not say whom the change serves.
         if diff.gained.iter().all(|it| it.is_built_in) {
@@ -111,7 +124,7 @@ impl Diff {
         }
         if diff.gained.is_empty() && may_bind_everyone(earlier.side, later.side) {
             let everywhere = Deployment { webhook: true, ..Deployment::default() };
-            diff.gained = Self::at(before, after, Some(everywhere), at).0.gained;
+            diff.gained = Self::gains_with(everywhere, [before, after], at);
         }
         if diff.gained.is_empty() && later.side.deployment.gateway && later.side.deployment.webhook {
             diff.gained = Self::of_masters_at_gateway(before, after, at);
@@ -127,11 +140,11 @@ impl Diff {
         if !after.objects.entrances.system_identities.iter().any(|it| it.matches(groups::MASTERS)) {
             return Vec::new();
         }
-        let (diff, _) = Self::at(before, after, Some(Deployment { gateway: true, ..Deployment::default() }), at);
+        let gained = Self::gains_with(Deployment { gateway: true, ..Deployment::default() }, [before, after], at);
         let is_of_masters = |row: &Change| {
             row.party.name() == groups::MASTERS || row.only_with.iter().any(|it| it.name() == groups::MASTERS)
         };
-        diff.gained.into_iter().filter(is_of_masters).collect()
+        gained.into_iter().filter(is_of_masters).collect()
     }
 }
 

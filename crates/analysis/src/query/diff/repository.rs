@@ -28,7 +28,7 @@ impl Diff {
             }
             (diff.gained, diff.lost) = (gained.finish(), lost.finish());
         }
-        diff.compare_unread(first.estates.each_ref().map(|estate| &*estate.unread), pairs.trees);
+        diff.compare_unread(unread_of(pairs), pairs.trees);
         let mut seen = HashSet::new();
         diff.gained.extend(
             pairs
@@ -46,7 +46,7 @@ impl Diff {
 
     /// Reports unread inputs. One that is new or has changed may grant anything. So may the removal of one that could
     /// have held a Deny or a chart's values.
-    fn compare_unread(&mut self, [before, after]: [&[Unread]; 2], trees: [&Tree; 2]) {
+    fn compare_unread(&mut self, [before, after]: [Vec<&Unread>; 2], trees: [&Tree; 2]) {
         // An unread input is identified by its content and its folder, since another folder may be another cluster. The
         // folder counts only if both sides have it, because otherwise it may just have been renamed.
         let [old_homes, new_homes] = trees.map(Tree::homes);
@@ -55,20 +55,30 @@ impl Diff {
             let steps = unread.place.home().iter().filter(|step| is_kept || matches!(step, Turn::Through(_)));
             (is_kept, steps.cloned().collect::<Vec<_>>(), unread.digest)
         };
-        let [earlier, later] = [before, after].map(|all| all.iter().map(identity).collect::<HashSet<_>>());
+        let [earlier, later] = [&before, &after].map(|all| all.iter().copied().map(identity).collect::<HashSet<_>>());
         let (unchanged, changed): (Vec<&Unread>, Vec<&Unread>) =
-            after.iter().partition(|it| earlier.contains(&identity(it)));
+            after.into_iter().partition(|it| earlier.contains(&identity(it)));
         self.unchanged_unread =
             unchanged.iter().map(|it| (&it.problem.location, &it.problem.message)).collect::<HashSet<_>>().len();
         let successors: HashSet<(&Place, &str)> = changed.iter().map(|it| (&*it.place, it.what.as_str())).collect();
         let gone = before
-            .iter()
+            .into_iter()
             .filter(|it| !later.contains(&identity(it)) && !successors.contains(&(&*it.place, it.what.as_str())));
         let (may_give, others): (Vec<&Unread>, Vec<&Unread>) =
             gone.partition(|it| it.bearing == Bearing::Anything || it.holds_values);
         self.gained.extend(rows(changed.into_iter().chain(may_give)));
         self.lost.extend(rows(others.into_iter()));
     }
+}
+
+/// The unread inputs of each side. All pairs have the same, except for workloads whose names matter in only some.
+fn unread_of<'p>(pairs: &'p Pairs<'_>) -> [Vec<&'p Unread>; 2] {
+    let mut sides = [Vec::new(), Vec::new()];
+    for (position, pair) in pairs.all.iter().enumerate() {
+        let is_new = |it: &&Unread| position == 0 || matches!(it.bearing, Bearing::WorkloadName(_));
+        sides.iter_mut().zip(&pair.estates).for_each(|(side, estate)| side.extend(estate.unread.iter().filter(is_new)));
+    }
+    sides
 }
 
 /// A role that now allows more, while a binding of it is unread.

@@ -15,7 +15,7 @@ use std::sync::Arc;
 use keelgate_document::{Digest, Location};
 use serde_json::Value;
 use staging::Staging;
-pub(super) use values::{seems_values, sets_values_of};
+pub(super) use values::{Charts, Owner, seems_values};
 
 use super::kustomize;
 use super::manifest::{items_at, text_at};

@@ -3,10 +3,10 @@
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
-use keelgate_document::{Bearing, DefinedRole, Digest, GrantLimits, Input, Object};
+use keelgate_document::{Bearing, DefinedRole, Digest, GrantLimits, Input, Object, POD_SECURITY_LABEL, confines_pods};
 use serde_json::{Value, json};
 
-use crate::repository::manifest::{Manifest, POD_SECURITY_LABEL, at, items_at, scalar_text, text_at};
+use crate::repository::manifest::{Manifest, at, items_at, scalar_text, text_at};
 use crate::repository::{follow, packed};
 
 const RBAC_KINDS: [&str; 4] = ["Role", "ClusterRole", "RoleBinding", "ClusterRoleBinding"];
@@ -50,9 +50,15 @@ impl Rendered {
         objects.into_iter().zip(bearings).map(rendered).collect()
     }
 
+    /// For a workload, a digest of what a right to just this one leads to.
+    pub(super) fn digest_with_name(&self) -> Option<Digest> {
+        let name = Digest::of([self.object.describe()]);
+        pod_spec(&self.object).map(|_| Digest::of(self.digests.iter().chain([&name])))
+    }
+
     /// Whether it can take access away, so that there is more of that where it is left out.
     pub(super) fn restricts(&self) -> bool {
-        let is_confined = matches!(pod_security(&self.object).as_str(), Some("baseline" | "restricted"));
+        let is_confined = pod_security(&self.object).as_str().is_some_and(confines_pods);
         self.bearing == Bearing::Anything || is_admission_policy(&self.object) || is_confined
     }
 }
@@ -81,7 +87,7 @@ pub(super) fn guard_of(text: &str) -> &str {
 
 /// What an object adds to the routes between identities, as one digest for each thing that it leads to.
 ///
-/// A workload's name is left out, so that a Job for upgrades adds nothing if it has what another workload has.
+/// A workload's name is left out, so that a Job for upgrades adds only that if it has what another workload has.
 fn routes_of(object: &Manifest) -> Vec<Digest> {
     let route = |parts: [&str; 2]| Digest::of([&object.namespace, parts[0], parts[1]]);
     let annotation = |key| Some(route([&object.name, at(&object.json, "/metadata/annotations").get(key)?.as_str()?]));
@@ -98,16 +104,21 @@ fn routes_of(object: &Manifest) -> Vec<Digest> {
             };
             let of_account = ["/account", "/token, unless the account refuses", "/token"].into_iter().take(tokens + 1);
             let of_secrets = secrets_in(spec).into_iter().map(|name| route(["/secret", name]));
-            of_account.map(|what| route([what, account])).chain(of_secrets).collect()
+            let own: Vec<Digest> = of_account.map(|what| route([what, account])).chain(of_secrets).collect();
+            // A node may get at what its own pods use.
+            let node = text_at(spec, "/nodeName").map(|name| route(["/node", name]));
+            let of_node = node.map(|node| Digest::of(own.iter().chain([&node])));
+            own.into_iter().chain(of_node).collect()
         }
         (_, None) => Vec::new(),
     }
 }
 
 fn pod_spec(object: &Manifest) -> Option<&Value> {
-    let specs = ["/spec", "/spec/template/spec", "/spec/jobTemplate/spec/template/spec"].map(|it| at(&object.json, it));
+    let holders = ["", "/spec/template", "/spec/jobTemplate/spec/template", "/spec/jobTargetRef/template"];
+    let specs = holders.map(|it| at(at(&object.json, it), "/spec"));
     let is_of_pod = |spec: &&Value| spec.get("containers").is_some() || account_of(spec).is_some();
-    specs.into_iter().find(is_of_pod).filter(|_| !object.group.contains('.'))
+    specs.into_iter().find(is_of_pod)
 }
 
 fn account_of(spec: &Value) -> Option<&str> {

@@ -32,8 +32,9 @@ impl Release {
                 fix: FETCH_DEPENDENCY,
                 ..Failure::of(format_args!("its dependency {} is not in this repository", it.name))
             });
-            (outcome.inputs, outcome.unread) =
-                (Vec::new(), vec![unread("the chart", root, failure, staging.digest(self))]);
+            let values = self.value_files.iter().map(|it| workspace.name(it)).collect::<Vec<_>>().join(", ");
+            let what = if values.is_empty() { "the chart".into() } else { format!("the chart, with {values},") };
+            (outcome.inputs, outcome.unread) = (Vec::new(), vec![unread(what, root, failure, staging.digest(self))]);
         }
         outcome
     }

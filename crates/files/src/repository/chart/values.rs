@@ -1,10 +1,17 @@
-//! Recognises the files of values that people keep beside a chart.
+//! Recognises the files of values that people keep for a chart, beside it or elsewhere.
 
+use std::cell::OnceCell;
+use std::collections::{BTreeMap, HashSet};
 use std::path::Path;
 use std::sync::Arc;
 
-use crate::repository::manifest::documents;
+use keelgate_document::{Bearing, Place, for_each_object};
+use serde_json::Value;
+
+use super::FILE_NAME;
+use crate::repository::manifest::{documents, items_at, text_at};
 use crate::repository::workspace::Workspace;
+use crate::repository::{follow, walk};
 
 /// Whether a file's name is one that people give to a chart's values.
 pub(in crate::repository) fn seems_values(path: &Path) -> bool {
@@ -15,16 +22,103 @@ pub(in crate::repository) fn seems_values(path: &Path) -> bool {
             || path.parent().is_some_and(|it| it.ends_with("values")))
 }
 
-/// Whether a file in a chart's folder sets some of the chart's own values, whatever its name is.
-pub(in crate::repository) fn sets_values_of(workspace: &Workspace<'_>, path: &Path, chart: &Path) -> bool {
-    let fields = |path: &Path| {
-        documents(&Arc::from(""), &workspace.text(path).ok()?).ok()?.into_iter().next()?.as_object().cloned()
-    };
-    let (Some(own), Some(defaults)) =
-        (crate::is_input(path).then(|| fields(path)).flatten(), fields(&chart.join("values.yaml")))
-    else {
-        return false;
-    };
-    !own.contains_key("apiVersion")
-        && own.keys().filter(|key| defaults.contains_key(*key)).count() * 2 >= own.len().max(1)
+/// Helm keeps a release's values in a Secret, which holds no more.
+const MAX_VALUES_BYTES: usize = 1 << 20;
+
+/// Whose values a file holds.
+pub(in crate::repository) enum Owner<'c> {
+    Chart(&'c Path),
+    /// It fits several charts alike.
+    Unclear,
+}
+
+/// The charts of a folder, each with the top-level keys that its values may have.
+pub(in crate::repository) struct Charts<'c>(BTreeMap<&'c Path, OnceCell<HashSet<String>>>);
+
+impl<'c> Charts<'c> {
+    pub(in crate::repository) fn new(folders: impl IntoIterator<Item = &'c Path>) -> Self {
+        Self(folders.into_iter().map(|it| (it, OnceCell::new())).collect())
+    }
+
+    /// Which chart takes a file as its values. Beside a chart its name may tell, and elsewhere only its keys can.
+    /// `stands_alone` is false for a chart that a Kustomization or another chart includes, and so gives its values.
+    pub(in crate::repository) fn owner_of(
+        &self,
+        workspace: &Workspace<'_>,
+        path: &Path,
+        stands_alone: impl Fn(&Path) -> bool,
+    ) -> Option<Owner<'c>> {
+        let above =
+            path.ancestors().skip(1).enumerate().find_map(|(count, it)| Some((count, *self.0.get_key_value(it)?.0)));
+        if let Some((0..=1, chart)) = above.filter(|_| seems_values(path)) {
+            return Some(Owner::Chart(chart));
+        }
+        let (own, holds_grants) = (!self.0.is_empty()).then(|| keys_in(workspace, path))??;
+        let shared = |chart: &Path| {
+            let known = self.0.get(chart).map(|keys| keys.get_or_init(|| keys_of_chart(workspace, chart)));
+            own.iter().filter(|key| known.is_some_and(|it| it.contains(*key))).count()
+        };
+        if let Some((_, chart)) = above.filter(|(_, chart)| shared(chart) * 2 >= own.len().max(1)) {
+            return Some(Owner::Chart(chart));
+        }
+        // Such a file is unread anyway, since it may as well be for a chart that is kept elsewhere.
+        if seems_values(path) || holds_grants {
+            return None;
+        }
+        let mut fitting: Vec<&Path> =
+            self.0.keys().copied().filter(|it| shared(it) * 2 >= own.len().max(1) && stands_alone(it)).collect();
+        // Half of the keys are too few to choose by.
+        if fitting.len() > 1 {
+            fitting.retain(|it| shared(it) * 2 > own.len());
+        }
+        let name = Place::describe("", &workspace.steps(path));
+        let is_named = |chart: &&Path| name.split(['/', '.']).any(|part| part == walk::file_name(chart));
+        match (&*fitting, &*fitting.iter().copied().filter(is_named).collect::<Vec<_>>()) {
+            ([], _) => None,
+            ([only], _) | (_, [only]) => Some(Owner::Chart(only)),
+            _ => Some(Owner::Unclear),
+        }
+    }
+}
+
+/// The top-level keys of a file, and whether it spells out RBAC. None for a manifest, or for something else that is
+/// read for its own sake.
+fn keys_in(workspace: &Workspace<'_>, path: &Path) -> Option<(Vec<String>, bool)> {
+    let text = crate::has_input_extension(path).then(|| workspace.text(path))?.ok()?;
+    if text.len() > MAX_VALUES_BYTES || text.lines().any(|line| line.starts_with("apiVersion:")) {
+        return None;
+    }
+    let mut first = None;
+    let parsed = for_each_object(&Arc::from(""), &text, |object| {
+        let bearing = (workspace.options.bearing_of)(object);
+        let is_of_aws = matches!(bearing, Some(Bearing::Logins | Bearing::Routes));
+        let is_read = !object.api_version.is_empty() || is_of_aws || follow::deploys(object);
+        // Every chart takes `global`, so it tells nothing unless it is all that there is.
+        let mut keys: Vec<String> = object.node.fields().map(|(key, _)| key.to_owned()).collect();
+        if keys.len() > 1 {
+            keys.retain(|key| key != "global");
+        }
+        first.get_or_insert((!is_read).then_some((keys, bearing.is_some())));
+    });
+    parsed.ok().and(first)?
+}
+
+/// The keys of a chart's defaults, those that its templates read, and the names of its dependencies.
+fn keys_of_chart(workspace: &Workspace<'_>, chart: &Path) -> HashSet<String> {
+    let first =
+        |name: &str| documents(&Arc::from(""), &workspace.text(&chart.join(name)).ok()?).ok()?.into_iter().next();
+    let mut keys: HashSet<String> =
+        first("values.yaml").iter().filter_map(Value::as_object).flat_map(|it| it.keys().cloned()).collect();
+    for listed in [FILE_NAME, "requirements.yaml"].into_iter().filter_map(first) {
+        let names = items_at(&listed, "/dependencies").filter_map(|it| text_at(it, "/alias").or(text_at(it, "/name")));
+        keys.extend(names.flat_map(|name| [name, "global"]).map(str::to_owned));
+    }
+    let inner = chart.join("charts").read_dir().into_iter().flatten().flatten();
+    keys.extend(inner.map(|it| it.file_name().to_string_lossy().into_owned()));
+    let templates = workspace.resolve(chart, "templates").map(|it| walk::list(workspace, &it, |_, _| false));
+    for text in templates.unwrap_or_default().files.iter().filter_map(|path| workspace.text(path).ok()) {
+        let is_past_key = |c: char| !c.is_alphanumeric() && c != '_';
+        keys.extend(text.split(".Values.").skip(1).filter_map(|it| it.split(is_past_key).next()).map(str::to_owned));
+    }
+    keys
 }

@@ -83,6 +83,7 @@ impl Staging<'_, '_> {
                     let limits = GrantLimits { namespace: None, subjects: None, role: None, ..limits };
                     Unread { bearing: Bearing::Grants(limits), ..unread }
                 }
+                Bearing::WorkloadName(_) => Unread { bearing: Bearing::WorkloadName(None), ..unread },
                 _ => unread,
             };
             outcome.unread.extend(rendered.unread.into_iter().map(widened));

@@ -68,7 +68,7 @@ pub(crate) fn run(arguments: Arguments) -> Result<Exit, Error> {
     if arguments.identity.names_nobody() {
         return Err(Error::Usage("say whose rights to list, with --as, --as-group or --as-arn".into()));
     }
-    let estates = arguments.inputs.load(arguments.identity.extent())?;
+    let estates = arguments.inputs.load_to_decide(arguments.identity.extent(), arguments.judge.via)?;
     arguments.judge.via.note_assumption(estates);
     if arguments.list {
         return list::run(&arguments, estates);

@@ -14,7 +14,6 @@ use crate::coverage::{self, CoverageArgument};
 use crate::error::Error;
 use crate::inputs::InputArguments;
 use crate::output::{self, Exit, counted};
-use crate::routes;
 use crate::via::ViaArgument;
 
 /// Up to this many subjects with identical changes are shown one by one. More are folded into one entry.
@@ -169,7 +168,7 @@ impl<'d> Section<'d> {
 }
 
 fn who(change: &Change) -> String {
-    routes::who(&change.party, &change.only_with)
+    change.party.along_with(&change.only_with)
 }
 
 /// Such as `reach secret:shop/db`.

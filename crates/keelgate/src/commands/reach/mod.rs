@@ -86,7 +86,7 @@ fn as_sources<S: Serializer>(found: &[&Reached], serializer: S) -> Result<S::Ok,
 }
 
 pub(crate) fn run(arguments: &Arguments) -> Result<Exit, Error> {
-    let estates = arguments.inputs.load(Extent::Everything)?;
+    let estates = arguments.inputs.load_to_decide(Extent::Everything, arguments.via)?;
     let (Search { source, target, found, fixes, remarks, blind, is_exhausted }, answer) =
         Search::in_all(arguments, estates)?;
     let blind = blind.filter(|_| answer == Answer::No || is_exhausted);

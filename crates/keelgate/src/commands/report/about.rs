@@ -56,7 +56,7 @@ impl About {
             roles: rbac.roles().iter().filter(|role| !is_built_in(&role.location)).count(),
             policies: estate.model.policies.len(),
             principals: estate.cloud.principals.len(),
-            first_alternative: (!estates.others.is_empty()).then(|| estates.name(|at| at == 0)),
+            first_alternative: estates.has_rivals().then(|| estates.name(|at| at == 0)),
             doubts: doubts.collect(),
             unread_logins: all().find_map(|it| it.unread_logins()),
         }

@@ -16,6 +16,7 @@ use super::tables::Tables;
 pub(super) struct Alternative {
     name: String,
     is_partial: bool,
+    remedy: &'static str,
     sources: Vec<Start>,
     nodes: Vec<Node>,
 }
@@ -57,7 +58,8 @@ pub(super) fn alternatives(
         let mut writer = Writer { tables, targets, places, holds: HashMap::new() };
         Alternative {
             name: estates.name(|at| at == position),
-            is_partial: alternative.is_partial,
+            is_partial: alternative.is_partial(),
+            remedy: alternative.reading.remedy(),
             sources: sources.iter().map(|(source, node)| writer.start(source, *node)).collect(),
             nodes: nodes.iter().map(|node| writer.node(node)).collect(),
         }

@@ -90,7 +90,7 @@ pub(crate) fn run(arguments: &Arguments) -> Result<Exit, Error> {
             "a CSV has every subject's own rights and no paths: leave out --to and --limit".into(),
         ));
     }
-    let estates = arguments.inputs.load(Extent::Everything)?;
+    let estates = arguments.inputs.load_to_decide(Extent::Everything, arguments.via)?;
     let options = Options { deployment: arguments.via.deployment(), ..Options::default() };
     let text = if is_review {
         review::write(estates, &options)?

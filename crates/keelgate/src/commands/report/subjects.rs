@@ -14,7 +14,6 @@ use keelgate_sets::Answer;
 
 use crate::commands::as_arn;
 use crate::commands::listing::{Caller, Listed, Listing};
-use crate::routes;
 
 /// The sources of `reach`.
 pub(super) fn of(graph: &Graph<'_>) -> Vec<Source> {
@@ -27,7 +26,7 @@ pub(super) fn name(party: &Party, only_with: &[Attribute]) -> String {
         Party::Subject(Subject::ServiceAccount(id)) => format!("{}/{}", id.namespace, id.name),
         _ => party.name().to_owned(),
     };
-    own + &routes::with(only_with)
+    own + &Attribute::as_clause(only_with)
 }
 
 /// Says by which of its groups a subject has a binding.

@@ -171,6 +171,51 @@ fn a_workload_counts_if_it_is_the_first_with_its_account_or_a_secret() {
 }
 
 #[test]
+fn a_workload_that_adds_only_its_name_counts_where_a_role_or_a_rule_looks_at_that() {
+    let job = |name: &str| {
+        let spec = "{template: {spec: {containers: [], volumes: [{name: v, secret: {secretName: db}}]}}}";
+        format!("---\n{{apiVersion: batch/v1, kind: Job, metadata: {{name: {name}}}, spec: {spec} }}\n")
+    };
+    let shell = |rest: &str| {
+        let rule = format!("{{apiGroups: [''], verbs: [create], {rest}}}");
+        let binding = "metadata: {name: b}, roleRef: {kind: Role, name: r}, subjects: [{kind: User, name: eve}]";
+        format!(
+            "{}\n---\n{}",
+            rbac("Role", &format!("metadata: {{name: r}}, rules: [{rule}]")),
+            rbac("RoleBinding", binding)
+        )
+    };
+    let allowing = |rest: &str| {
+        policy(&format!("{{name: r, effect: Allow, match: {{users: [eve], namespaces: [default], {rest}}}}}"))
+    };
+    let condition = "resources: [pods/exec]}, when: \"request.resourceAttributes.name.startsWith('migrate-')\"";
+    for (access, is_gain) in [
+        (shell("resources: [pods/exec], resourceNames: [migrate-0]"), true),
+        (shell("resources: [pods/log], resourceNames: [migrate-0]"), false),
+        (
+            shell("resources: [pods/exec], resourceNames: [migrate-0]").replace("{name: r}", "{name: r, namespace: a}"),
+            false,
+        ),
+        (policy("{name: r, effect: Deny, match: {names: [web-*], resources: [pods/exec]}}"), true),
+        (policy("{name: r, effect: Deny, match: {names: [web-*], namespaces: [a]}}"), false),
+        (policy("{name: r, effect: Deny, match: {names: [aws-auth]}}"), false),
+        (shell("resources: [configmaps], resourceNames: [migrate]"), false),
+        (allowing("resources: [pods/exec], names: [migrate-*]"), true),
+        (allowing("resources: [configmaps], names: [migrate-*]"), false),
+        (
+            policy(&format!("{{name: r, effect: Allow, match: {{users: [eve], namespaces: [default], {condition}}}")),
+            true,
+        ),
+    ] {
+        let (desk, conditional) = (desk(), on_api(&job("migrate")));
+        desk.write_all("repo", &[("chart/templates/job.yaml", &job("web")), ("access.yaml", &access)]);
+        let said = if is_gain { "Job default/migrate" } else { "" };
+        desk.expect_diff(&[(TEMPLATE, &conditional)], i32::from(is_gain), said);
+        desk.expect("reach --from user:eve --to secret:default/db -f after", if is_gain { 3 } else { 1 }, said);
+    }
+}
+
+#[test]
 fn such_a_binding_gains_by_a_wider_role_and_by_a_deny_that_is_gone() {
     let (desk, role) = (desk(), |resource| reading("Role", "name: r, namespace: default", resource));
     let binding = "metadata: {name: b}, roleRef: {kind: Role, name: r}, subjects: [{kind: ServiceAccount, name: app}]";

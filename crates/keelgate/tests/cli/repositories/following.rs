@@ -216,7 +216,6 @@ fn argo_cd_deploys_folders_overlays_and_charts() {
             ("plain/deep/rbac.yaml", &local),
             ("overlay/rbac.yaml", &grant("k", "edit", "ops")),
             ("overlay/kustomization.yaml", "resources: [rbac.yaml]"),
-            ("env/devs.yaml", "group: devs"),
         ],
     );
     let patch = "{target: {name: k}, patch: '- {op: replace, path: /subjects/0/name, value: devs}'}";
@@ -234,9 +233,12 @@ fn argo_cd_deploys_folders_overlays_and_charts() {
     ] {
         let spec =
             format!("destination: {{namespace: shop}}, source: {{repoURL: 'https://git.example/acme/ops', {source}}}");
-        desk.write_all("repo", &[("app.yaml", &application(&spec))]);
+        // A file that no Application names is still taken for the values of some cluster.
+        let values = if source.contains("valueFiles") { "group: devs" } else { "other: 1" };
+        desk.write_all("repo", &[("app.yaml", &application(&spec)), ("env/devs.yaml", values)]);
         desk.expect("can-i get secrets -n shop --as a --as-group devs -f repo", code, "");
     }
+    desk.write_all("repo", &[("env/devs.yaml", "group: devs")]);
     let from = |url: &str| application(&format!("source: {{repoURL: '{url}', path: overlay}}"));
     desk.write_all("repo", &[("app.yaml", &from("https://git.example/acme/ops"))]);
     desk.expect_diff(&[("app.yaml", &from("https://git.example/acme/other"))], 1, "which is not in this repository");
@@ -307,6 +309,10 @@ fn a_source_that_is_not_what_was_read_is_said() {
     };
     desk.expect_diff(&[("app.yaml", &from("acme", "docs"))], 1, "docs, which is excluded");
     desk.expect_diff(&[("app.yaml", &from("stranger", "rbac"))], 1, "it now deploys from git.example/stranger/ops");
+    let question = "can-i delete nodes --as eve -f after";
+    desk.expect(question, 3, "but another owner");
+    desk.run("git -C after remote add upstream https://mirror.example/scm/stranger/ops.git").success();
+    desk.expect(question, 1, "");
     desk.expect_diff(&[("app.yaml", &from("acme", "module"))], 1, "deploys module, which is empty");
 }
 
@@ -325,11 +331,42 @@ fn a_namespace_that_loses_pod_security_is_a_gain_wherever_it_was_set() {
     desk.write_all("repo", &[("app.yaml", &at("restricted")), ("dev/b.yaml", &crate::rbac("RoleBinding", binding))]);
     desk.expect_diff(&[("app.yaml", &at("baseline"))], 0, "");
     desk.expect_diff(&[("app.yaml", &at("privileged"))], 1, "take over a node");
-    desk.expect_diff(&[("app.yaml", &application(""))], 1, "no input gives it Pod Security");
+    desk.expect_diff(&[("app.yaml", &application(""))], 1, "take over a node");
+    let unmade = application("").replace("CreateNamespace=true", "");
+    desk.expect_diff(&[("app.yaml", &unmade)], 1, "no input gives it Pod Security");
 
     let remote = "{apiVersion: helm.toolkit.fluxcd.io/v2, kind: HelmRelease, metadata: {name: r, namespace: ci}}";
     let confined = "{apiVersion: v1, kind: Namespace, metadata: {name: ci, labels: {pod-security.kubernetes.io/enforce: baseline}}}";
     desk.write_all("repo", &[("remote.yaml", remote), ("ci.yaml", confined)]);
     desk.expect_diff(&[("ci.yaml", "")], 1, "Namespace ci");
     desk.expect_diff(&[("ci.yaml", ""), ("remote.yaml", "")], 0, "");
+}
+
+#[test]
+fn a_namespace_that_a_controller_makes_has_no_pod_security_unless_an_input_gives_it_some() {
+    let application = "{apiVersion: argoproj.io/v1alpha1, kind: Application, metadata: {name: a, namespace: argocd}, \
+        spec: {source: {repoURL: 'https://example.com/r', path: chart}, destination: {namespace: dev}, \
+        syncPolicy: {syncOptions: [CreateNamespace=true]}}}";
+    let release = "{apiVersion: helm.toolkit.fluxcd.io/v2, kind: HelmRelease, metadata: {name: r, namespace: flux-system}, \
+        spec: {targetNamespace: dev, install: {createNamespace: true}, \
+        chart: {spec: {chart: ./chart, sourceRef: {kind: GitRepository, name: flux-system}}}}}";
+    let binding = "metadata: {name: b, namespace: dev}, roleRef: {kind: ClusterRole, name: edit}, subjects: [{kind: User, name: eve}]";
+    let confined = "{apiVersion: v1, kind: Namespace, metadata: {name: dev, labels: {pod-security.kubernetes.io/enforce: baseline}}}";
+    let question = "reach --from user:eve --to secret:prod/db -f repo";
+    for (deployer, file) in [(application, "a.yaml"), (release, "z.yaml")] {
+        let desk = Desk::new();
+        desk.write_chart("repo/chart");
+        let without = deployer.replace("true", "false");
+        desk.write_all("repo", &[("m.yaml", &without), ("b.yaml", &crate::rbac("RoleBinding", binding))]);
+        desk.expect(question, 1, "");
+        desk.expect_diff(&[("m.yaml", deployer)], 1, "take over a node");
+        desk.expect_diff(&[("m.yaml", deployer), (file, confined)], 0, "");
+        desk.write_all("repo", &[("m.yaml", deployer)]);
+        desk.expect(question, 3, "neither baseline nor restricted");
+        desk.write_all("repo", &[(file, confined)]);
+        desk.expect(question, 1, "");
+        desk.run(&format!("mkdir repo/prod repo/staging && mv repo/{file} repo/prod && mv repo/b.yaml repo/staging"))
+            .success();
+        desk.expect(question, 3, "in staging");
+    }
 }

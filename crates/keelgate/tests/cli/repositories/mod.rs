@@ -3,7 +3,9 @@
 mod alternatives;
 mod conditional;
 mod following;
+mod other_tools;
 mod rendering;
+mod restrictions;
 mod strangers;
 mod unread;
 

@@ -217,3 +217,28 @@ fn a_hidden_manifest_that_may_grant_is_unread() {
     desk.0.write("repo/.latin.yaml", [admin("devs").as_bytes(), b"---\n# \xe9\n"].concat());
     desk.expect(&format!("{IS_ADMIN} -f repo"), 3, "is hidden");
 }
+
+#[test]
+fn a_list_that_is_no_manifest_is_unread_if_it_holds_rbac_a_mapping_or_a_policy() {
+    let binding = r#"{"apiVersion": "rbac.authorization.k8s.io/v1", "kind": "ClusterRoleBinding", "metadata": {"name": "a"},
+        "roleRef": {"kind": "ClusterRole", "name": "cluster-admin"}, "subjects": [{"kind": "User", "name": "eve"}]}"#;
+    let aws_auth = r#"{"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "aws-auth", "namespace": "kube-system"},
+        "data": {"mapRoles": "[]"}}"#;
+    let policy = r#"{"apiVersion": "keelgate/v1", "kind": "Policy", "metadata": {"name": "p"}, "rules": []}"#;
+    let service = r#"{"apiVersion": "v1", "kind": "Service", "metadata": {"name": "web"}}"#;
+    let desk = Desk::new();
+    desk.write_all("repo", &[("other.yaml", service)]);
+    for (object, code, said) in [
+        (binding, 1, "has RBAC inside"),
+        (aws_auth, 1, "has a login from IAM inside"),
+        (policy, 1, "has a Policy inside"),
+        (service, 0, ""),
+    ] {
+        let playbook = format!("- hosts: all\n  tasks:\n  - k8s: {{definition: {object}}}\n");
+        for (name, text) in [("all.json", format!("[{service}, {object}]")), ("play.yaml", playbook)] {
+            desk.expect_diff(&[(name, &text)], code, said);
+            desk.expect(&format!("lint -f after/{name}"), code, said);
+            desk.expect("can-i delete nodes --as eve -f after", if code == 1 { 3 } else { 1 }, said);
+        }
+    }
+}

@@ -15,8 +15,8 @@ use std::sync::Arc;
 use command::{Command, Subject};
 use keelgate_document::{Field, Location, Node, Object, Problem, Reader, Repeats};
 use keelgate_iam::policy::{Document, DocumentError};
-pub(crate) use pages::for_each_page;
 pub(super) use pages::with_reader;
+pub(crate) use pages::{for_each_page, is_reply};
 use serde_json::Value;
 
 use super::{Cloud, REPLY_KIND};

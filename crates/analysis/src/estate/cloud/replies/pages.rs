@@ -54,7 +54,8 @@ pub(in crate::estate::cloud) fn with_reader(
     is_taken
 }
 
-fn is_reply(node: &Node<'_>) -> bool {
+/// Whether a document is a reply of AWS that is read.
+pub(crate) fn is_reply(node: &Node<'_>) -> bool {
     is_of_iam(node) || OF_EKS.iter().any(|keys| node.at(keys).is_some()) || Command::of(node).is_some()
 }
 

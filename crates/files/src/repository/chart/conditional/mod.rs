@@ -86,7 +86,7 @@ pub(super) fn grants(mut prepared: Prepared<'_>, root: &Location, output: &str) 
         found,
     };
     trials.plain = trials.objects_in(output);
-    trials.seen = trials.plain.iter().flat_map(|it| it.digests.clone()).collect();
+    trials.seen = trials.plain.iter().flat_map(|it| it.digests.iter().copied().chain(it.digest_with_name())).collect();
     let api_flags = trials.try_apis();
     trials.try_versions(&api_flags);
     trials.try_upgrade(&api_flags);

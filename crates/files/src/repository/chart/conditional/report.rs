@@ -26,11 +26,19 @@ impl Trials<'_> {
 
     /// Reports the objects that no earlier rendering had. `is_exact` says that no made-up value went into them.
     pub(super) fn add(&mut self, objects: &[Rendered], is_exact: bool) {
-        let post_renderers = &self.prepared.release.post_renderers;
+        let release = self.prepared.release;
+        let post_renderers = &release.post_renderers;
         for rendered @ Rendered { object, .. } in objects {
             let known = self.seen.len();
             self.seen.extend(&rendered.digests);
-            if self.seen.len() == known {
+            let (leads_further, as_named) = (self.seen.len() > known, rendered.digest_with_name());
+            let is_new_name = as_named.is_some_and(|it| self.seen.insert(it));
+            if !leads_further {
+                let is_placed = (is_exact || object.namespace == release.namespace) && post_renderers.is_empty();
+                self.found.extend(as_named.filter(|_| is_new_name).map(|digest| Unread {
+                    bearing: Bearing::WorkloadName(is_placed.then(|| object.namespace.clone())),
+                    ..as_unread(object, "is made in this form", digest)
+                }));
                 continue;
             }
             // A binding also changes with its role: by its digest if the chart makes that, and else by its bearing.
