@@ -20,8 +20,8 @@ fn is_plain_file(input: &Input) -> bool {
 
 /// Puts the files that each Config of a folder lists right after that Config.
 ///
-/// One from outside the folder gets a place below the Config's. So does one that several servers could share, which
-/// then counts only for the clusters of those that list it.
+/// One from outside the folder gets a place below the Config's. With several Configs every Policy does, so that it
+/// counts only for the servers that list it.
 pub(super) fn arrange(workspace: &Workspace<'_>, tree: &mut Tree) {
     let configs =
         objects(tree, "Config", "authorization").filter(|(it, config)| is_plain_file(it) && config.group == "keelgate");
@@ -40,11 +40,14 @@ pub(super) fn arrange(workspace: &Workspace<'_>, tree: &mut Tree) {
             let below =
                 Arc::new(Place { steps: own.place.steps.iter().cloned().chain([through]).collect(), ..*own.place });
             let found = match known.get(&walk::real(&path)) {
-                Some(input) if input.place == own.place || !input.text.contains("keelgate/v") => continue,
+                // Only the rules of a Policy have an effect.
+                Some(input) if input.place == own.place || !input.text.contains("effect") => continue,
                 Some(input) => {
                     moved.push(Arc::clone(&input.place));
-                    let is_own = configs.len() == 1 || path.starts_with(folder_of(own));
-                    vec![Input { place: if is_own { Arc::clone(&input.place) } else { below }, ..(*input).clone() }]
+                    vec![Input {
+                        place: if configs.len() == 1 { Arc::clone(&input.place) } else { below },
+                        ..(*input).clone()
+                    }]
                 }
                 // It is excluded, or a Kustomization uses it.
                 None if is_inside => continue,

@@ -85,7 +85,7 @@ const SCRIPTS: Family = Family {
     scope: Scope::File,
     marks: &[],
     grants: &[
-        "roleRef",
+        "roleRef:",
         "kind: Role",
         "kind: ClusterRole",
         "create rolebinding",

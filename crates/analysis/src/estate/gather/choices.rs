@@ -6,7 +6,7 @@ use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use keelgate_document::{Origin, Turn};
 
 use super::are_neighbours;
-use super::clusters::Clusters;
+use super::clusters::{Cluster, Clusters};
 use super::inventory::{Category, Entry, Inventory};
 
 /// The most combinations that are all tried. A single fork may have more options, and then each is.
@@ -32,7 +32,7 @@ pub(super) enum View<'e> {
     /// Nothing from the folders that were not chosen, since those may be other clusters.
     Apart,
     /// Only what is for this cluster, or for all.
-    Only(&'e Turn),
+    Only(&'e Cluster),
     /// One overlay, chart or cluster by itself. From the tree `tree` it keeps only what is rendered or deployed from
     /// `homes`, the plain files in `files`, and all roles.
     Home { tree: usize, homes: Vec<&'e [Turn]>, files: HashSet<&'e [Turn]> },
@@ -40,8 +40,6 @@ pub(super) enum View<'e> {
 
 pub(super) struct Choices<'t> {
     clusters: Clusters<'t>,
-    /// The clusters that get a [`View::Only`].
-    less_restricted: BTreeSet<&'t Turn>,
     forks: Vec<Fork>,
     /// For the path of each option, the index of its fork and its index in that fork.
     options: HashMap<Vec<Turn>, (usize, usize)>,
@@ -113,9 +111,7 @@ impl<'t> Choices<'t> {
             (0..fork.options.len()).map(move |option| (fork.path(option), (number, option)))
         });
         let clusters = Clusters::of(inventories);
-        let less_restricted = clusters.less_restricted(inventories);
-        let mut choices =
-            Self { clusters, less_restricted, options: paths.collect(), forks, all: Vec::new(), is_complete: true };
+        let mut choices = Self { clusters, options: paths.collect(), forks, all: Vec::new(), is_complete: true };
         choices.combine();
         choices.cover();
         choices
@@ -185,14 +181,14 @@ impl<'t> Choices<'t> {
             .filter(|path| takes(choice, self.along(path)))
     }
 
-    pub(super) fn views_of_clusters(&self) -> impl Iterator<Item = View<'t>> {
-        self.less_restricted.iter().copied().map(View::Only)
+    pub(super) fn views_of_clusters(&self) -> impl Iterator<Item = View<'_>> {
+        self.clusters.less_restricted.iter().map(View::Only)
     }
 
     /// The choices to try in a view. For one cluster those that pick it are enough, if there are any.
     pub(super) fn in_view(&self, view: &View<'_>) -> Vec<&Choice> {
         let picks_it = |choice: &&Choice| match view {
-            View::Only(cluster) => self.picks(choice).any(|path| path.last() == Some(cluster)),
+            View::Only(cluster) => self.picks(choice).any(|path| path.last().is_some_and(|it| cluster.has_folder(it))),
             _ => true,
         };
         let found: Vec<&Choice> = self.all.iter().filter(picks_it).collect();
@@ -279,8 +275,7 @@ fn takes(choice: &Choice, mut way: impl Iterator<Item = (usize, usize)>) -> bool
 impl View<'_> {
     /// The name of its cluster, if it is about one.
     pub(super) fn cluster(&self) -> Option<String> {
-        let Self::Only(Turn::Path(name) | Turn::Through(name)) = self else { return None };
-        Some(name.clone())
+        if let Self::Only(cluster) = self { Some(cluster.name()) } else { None }
     }
 }
 

@@ -17,6 +17,7 @@ use std::hash::BuildHasher;
 use std::sync::Arc;
 
 use choices::{Choices, View};
+use clusters::Cluster;
 use inventory::{Category, Inventory};
 use keelgate_access::API_VERSION;
 use keelgate_document::{Input, Origin, Place, Problem, Problems, Tree, Unread};
@@ -197,7 +198,7 @@ impl EstateInputs {
     /// is then of no use.
     fn add_if_plain(&mut self, input: &Input, keys: &mut HashSet<u64>) -> bool {
         let (reader, mut is_plain) = (input.reader(), true);
-        let is_of_one_cluster = clusters::is_of_one(input);
+        let is_of_one_cluster = Cluster::is_named_by(&input.place);
         let parsed = for_each_page(&input.name, &input.text, |object| {
             let key = identity::key(object, input.namespace.as_deref().unwrap_or(&self.default_namespace));
             // A second server may be another cluster's.

@@ -25,6 +25,11 @@ pub(in crate::repository) fn seems_values(path: &Path) -> bool {
 /// Helm keeps a release's values in a Secret, which holds no more.
 const MAX_VALUES_BYTES: usize = 1 << 20;
 
+/// Keys that any chart or any other tool's file may have. They count only in a file that has no others.
+const COMMON_KEYS: [&str; 3] = ["global", "name", "version"];
+/// How the names of other tools' files start, whose keys are common in values too.
+const OF_OTHER_TOOLS: [&str; 3] = ["docker-compose.", "compose.", "package.json"];
+
 /// Whose values a file holds.
 pub(in crate::repository) enum Owner<'c> {
     Chart(&'c Path),
@@ -65,12 +70,8 @@ impl<'c> Charts<'c> {
         if seems_values(path) || holds_grants {
             return None;
         }
-        let mut fitting: Vec<&Path> =
-            self.0.keys().copied().filter(|it| shared(it) * 2 >= own.len().max(1) && stands_alone(it)).collect();
-        // Half of the keys are too few to choose by.
-        if fitting.len() > 1 {
-            fitting.retain(|it| shared(it) * 2 > own.len());
-        }
+        let fitting: Vec<&Path> =
+            self.0.keys().copied().filter(|it| shared(it) * 2 > own.len() && stands_alone(it)).collect();
         let name = Place::describe("", &workspace.steps(path));
         let is_named = |chart: &&Path| name.split(['/', '.']).any(|part| part == walk::file_name(chart));
         match (&*fitting, &*fitting.iter().copied().filter(is_named).collect::<Vec<_>>()) {
@@ -85,7 +86,8 @@ impl<'c> Charts<'c> {
 /// read for its own sake.
 fn keys_in(workspace: &Workspace<'_>, path: &Path) -> Option<(Vec<String>, bool)> {
     let text = crate::has_input_extension(path).then(|| workspace.text(path))?.ok()?;
-    if text.len() > MAX_VALUES_BYTES || text.lines().any(|line| line.starts_with("apiVersion:")) {
+    let is_of_other_tool = OF_OTHER_TOOLS.iter().any(|start| walk::file_name(path).starts_with(start));
+    if is_of_other_tool || text.len() > MAX_VALUES_BYTES || text.lines().any(|line| line.starts_with("apiVersion:")) {
         return None;
     }
     let mut first = None;
@@ -93,11 +95,9 @@ fn keys_in(workspace: &Workspace<'_>, path: &Path) -> Option<(Vec<String>, bool)
         let bearing = (workspace.options.bearing_of)(object);
         let is_of_aws = matches!(bearing, Some(Bearing::Logins | Bearing::Routes));
         let is_read = !object.api_version.is_empty() || is_of_aws || follow::deploys(object);
-        // Every chart takes `global`, so it tells nothing unless it is all that there is.
-        let mut keys: Vec<String> = object.node.fields().map(|(key, _)| key.to_owned()).collect();
-        if keys.len() > 1 {
-            keys.retain(|key| key != "global");
-        }
+        let keys: Vec<String> = object.node.fields().map(|(key, _)| key.to_owned()).collect();
+        let telling: Vec<String> = keys.iter().filter(|key| !COMMON_KEYS.contains(&key.as_str())).cloned().collect();
+        let keys = if telling.is_empty() { keys } else { telling };
         first.get_or_insert((!is_read).then_some((keys, bearing.is_some())));
     });
     parsed.ok().and(first)?

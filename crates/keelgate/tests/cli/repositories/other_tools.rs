@@ -73,7 +73,7 @@ fn files_that_only_mention_access_are_passed_over() {
         ("README.md", &*binding),
         ("controller_test.go", &binding),
         ("vpc.tf", r#"resource "aws_vpc" "a" {}"#),
-        ("validate.sh", "kustomize build . | kubeconform"),
+        ("validate.sh", "kubectl get clusterrolebindings -o json | jq .items[].roleRef"),
         (".terraform/modules/eks/main.tf", r#"resource "aws_eks_access_entry" "a" {}"#),
         ("node_modules/a/index.js", "pulumi; new RoleBinding()"),
         (".github/workflows/update-values.yaml", "jobs: {a: {steps: [{with: {chart: web}}]}}"),
@@ -113,7 +113,7 @@ fn values_under_any_name_are_rendered_with_the_chart_that_they_fit() {
         ("deploy/prod.yaml", "group: eve"),
         ("env/values-prod.json", r#"{"group": "eve"}"#),
         ("web/envs/prod/eu/override.yaml", "group: eve"),
-        ("deploy/eu.yaml", "{group: eve, global: {}, other: 1}"),
+        ("deploy/eu.yaml", "{group: eve, global: {}}"),
     ] {
         let desk = desk();
         desk.write_chart("repo/web");
@@ -137,7 +137,15 @@ fn values_under_any_name_are_rendered_with_the_chart_that_they_fit() {
     ["repo/api", "repo/web"].into_iter().for_each(|folder| desk.write_chart(folder));
     desk.expect_diff(&[("envs/prod.yaml", "group: eve")], 1, "fits several charts");
     desk.expect_diff(&[("envs/prod/api.yaml", "group: eve")], 1, "Group eve");
-    desk.expect_diff(&[("other.yaml", "{group: a, name: b}")], 0, "");
+    desk.expect_diff(
+        &[
+            ("other.yaml", "{group: a, tasks: b}"),
+            (".gitpod.yml", "{group: a, tasks: b}"),
+            ("compose.yaml", "group: a"),
+        ],
+        0,
+        "",
+    );
 }
 
 #[test]

@@ -66,6 +66,12 @@ fn a_deny_of_one_cluster_hides_nothing_of_another_that_is_otherwise_the_same() {
         ("staging/a.yaml", "p.yaml", 1),
         ("clusters/eu/a.yaml", "clusters/base/p.yaml", 1),
         ("a.yaml", "prod/p.yaml", 1),
+        ("clusters/prod/us/a.yaml", "clusters/prod/eu/p.yaml", 3),
+        ("clusters/edge/a.yaml", "clusters/prod/p.yaml", 3),
+        ("rbac/prod/a.yaml", "policies/prod-eu/p.yaml", 3),
+        ("rbac/prod-eu/a.yaml", "policies/production/p.yaml", 1),
+        ("clusters/main/namespaces/dev/a.yaml", "clusters/main/p.yaml", 1),
+        ("apps/dev/a.yaml", "clusters/main/p.yaml", 1),
     ] {
         let desk = self::desk();
         desk.write_all("repo", &[(denying, &deny)]);
@@ -93,9 +99,12 @@ fn a_deny_hides_nothing_where_no_server_loads_it() {
     let [us, eu] = ["../policies", "../policies/other.yaml"].map(config);
     desk.write_all("repo", &[("policies/a.yaml", &deny), ("policies/other.yaml", &other), ("us/config.yaml", &us)]);
     desk.expect_diff(&[("rbac.yaml", &admin("eve"))], 0, "");
-    desk.write_all("repo", &[("eu/config.yaml", &eu)]);
-    desk.expect_diff(&[("rbac.yaml", &admin("eve"))], 1, "in eu");
-    desk.expect(&format!("{IS_ADMIN} -f after"), 3, "yes in eu");
+    for second in ["eu/config.yaml", "us/second.yaml"] {
+        desk.write_all("repo", &[(second, &eu)]);
+        desk.expect_diff(&[("rbac.yaml", &admin("eve"))], 1, second);
+        desk.expect(&format!("{IS_ADMIN} -f after"), 3, &format!("yes in {second}"));
+        desk.run(&format!("rm repo/{second}")).success();
+    }
 
     let desk = self::desk();
     desk.write_all("repo", &[("config.yaml", &config("other.yaml")), ("other.yaml", &other), ("draft.yaml", &deny)]);
