@@ -11,6 +11,8 @@ use super::inventory::{Category, Entry, Inventory};
 
 /// The folders in which people keep one folder for each cluster.
 const PARENTS: [&str; 5] = ["clusters", "overlays", "envs", "environments", "regions"];
+/// The folder in which they keep one for each namespace, such as `shop-prod`, of a single cluster.
+const NAMESPACES: &str = "namespaces";
 const SHARED: [&str; 4] = ["base", "common", "shared", "all"];
 const REGIONS: [&str; 12] =
     ["us", "eu", "uk", "ap", "apac", "emea", "asia", "europe", "east", "west", "north", "south"];
@@ -53,7 +55,7 @@ impl Cluster {
                 words(name).any(|word| REGIONS.contains(&word)).then_some(Aspect::Region),
                 parent.map(Aspect::Within),
             ];
-            let aspects = of_folder.into_iter().flatten().filter(|_| is_folder);
+            let aspects = of_folder.into_iter().flatten().filter(|_| is_folder && !is_in(&NAMESPACES));
             let aspects = aspects.chain(is_destination(step).then_some(Aspect::Destination));
             names.extend(aspects.map(|aspect| (aspect, name.clone())));
             let of_servers = [(Aspect::ServerFolder, homes), (Aspect::Server, servers)].into_iter();

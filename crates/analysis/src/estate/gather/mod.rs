@@ -20,7 +20,7 @@ use choices::{Choices, View};
 use clusters::Cluster;
 use inventory::{Category, Inventory};
 use keelgate_access::API_VERSION;
-use keelgate_document::{Input, Origin, Place, Problem, Problems, Tree, Unread};
+use keelgate_document::{Input, MADE_NAMESPACE, Origin, Place, Problem, Problems, Tree, Unread};
 pub use pairs::{Pair, Pairs};
 use rustc_hash::FxBuildHasher;
 pub use screen::bearing_of;
@@ -206,7 +206,11 @@ impl EstateInputs {
                 key.or(((object.api_version, object.kind) == (API_VERSION, "Config")).then_some([object.kind, "", ""]));
             is_plain = is_plain && key.is_none_or(|key| keys.insert(FxBuildHasher.hash_one(key)));
             is_plain = is_plain && screen::template(object).is_none();
-            is_plain = is_plain && !(is_of_one_cluster && inventory::category(object, false) == Category::Restriction);
+            // A confined Namespace hides something only beside a made one, and there are often thousands.
+            let restricts =
+                || object.kind != "Namespace" && inventory::category(object, false) == Category::Restriction;
+            is_plain = is_plain && (object.api_version, object.kind) != MADE_NAMESPACE;
+            is_plain = is_plain && !(is_of_one_cluster && restricts());
             is_plain = is_plain
                 && (self.add_object(object, &reader, input.namespace.as_deref()) || foreign::flag(object).is_none());
         });

@@ -58,6 +58,8 @@ fn a_deny_of_one_cluster_hides_nothing_of_another_that_is_otherwise_the_same() {
 
     desk.write_all("flat", &[("dev-team.yaml", &admin("eve")), ("prod-secrets.yaml", &deny)]);
     desk.expect(&format!("{IS_ADMIN} -f flat"), 1, "");
+    desk.write_all("one/namespaces", &[("shop-dev/a.yaml", &admin("eve")), ("shop-prod/p.yaml", &deny)]);
+    desk.expect(&format!("{IS_ADMIN} -f one"), 1, "");
     for (granting, denying, code) in [
         ("staging/a.yaml", "prod/p.yaml", 3),
         ("rbac/staging/a.yaml", "policies/prod/p.yaml", 3),
